@@ -1,0 +1,22 @@
+// Builds everything that ships into dist/.
+import { chmod, rm } from "node:fs/promises";
+import { build } from "esbuild";
+
+const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "warning" };
+
+await rm("dist/chunks", { recursive: true, force: true });
+
+// Split into chunks, so that a command loads only the code that it uses.
+await build({
+  ...forNode,
+  entryPoints: { cli: "src/cli/main.ts" },
+  outdir: "dist",
+  chunkNames: "chunks/[name]-[hash]",
+  format: "esm",
+  splitting: true,
+  // Bundled CommonJS libraries load Node's own modules with `require`.
+  banner: {
+    js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
+  },
+});
+await chmod("dist/cli.js", 0o755);

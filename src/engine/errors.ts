@@ -1,0 +1,18 @@
+/** The job cannot be done. The message is shown as it is, so it names the cause and what to do next. */
+export class UserError extends Error {
+  override name = "UserError";
+}
+
+/** An op rejected its inputs, as it would in TensorFlow. The fault is the debugged program's. */
+export class OpError extends Error {
+  override name = "OpError";
+}
+
+/** TensorFlow can do this and TensorStep cannot, so the debugged program is not to blame. */
+export class UnsupportedError extends UserError {
+  override name = "UnsupportedError";
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

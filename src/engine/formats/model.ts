@@ -1,0 +1,52 @@
+import type { Graph } from "../graph/graph.js";
+import type { NodeDef } from "../graph/messages.js";
+import type { DType } from "../tensor/dtype.js";
+import type { PartialShape } from "../tensor/shape.js";
+import type { Tensor } from "../tensor/tensor.js";
+
+export type ModelFormat = "GraphDef" | "MetaGraph" | "SavedModel" | "TF.js graph model";
+
+export interface SignatureTensor {
+  /** The tensor's name in the graph. */
+  readonly tensor: string;
+  readonly dtype?: DType;
+  readonly shape: PartialShape;
+}
+
+export interface Signature {
+  readonly inputs: ReadonlyMap<string, SignatureTensor>;
+  readonly outputs: ReadonlyMap<string, SignatureTensor>;
+}
+
+/** A run that is part of loading the model, such as restoring its checkpoint. The debugger does not see it. */
+export interface SetupRun {
+  /** Completes "Could not …", as in "restore the checkpoint model.ckpt". */
+  readonly purpose: string;
+  /** By tensor name. */
+  readonly feeds: ReadonlyMap<string, Tensor>;
+  readonly targets: readonly string[];
+}
+
+/** 1-based and inclusive. */
+export interface LineSpan {
+  readonly first: number;
+  readonly last: number;
+}
+
+/** A program that the embedded executor can run, whatever file it came from. */
+export interface Model {
+  readonly format: ModelFormat;
+  /** The absolute path of the file that holds the graph. */
+  readonly file: string;
+  readonly graph: Graph;
+  /** Where each node stands in the file, functions' nodes too. Only text formats have it. */
+  readonly lines?: ReadonlyMap<NodeDef, LineSpan>;
+  readonly signatures: ReadonlyMap<string, Signature>;
+  readonly setup: readonly SetupRun[];
+  /** Whether `setup` gives the variables their values, so that no initializer is looked for. */
+  readonly restoresVariables: boolean;
+  /** The only folders that its ops may read: its own, and that of a checkpoint that the user named. */
+  readonly readableFolders: readonly string[];
+  /** Why it can be looked at but not run, such as missing weight files. */
+  readonly cannotRun?: string;
+}

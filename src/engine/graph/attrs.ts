@@ -1,0 +1,128 @@
+import { OpError } from "../errors.js";
+import type { DType } from "../tensor/dtype.js";
+import type { PartialShape } from "../tensor/shape.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { byteStringOf, textOf } from "../tensor/text.js";
+import { type AttrList, type AttrValue, bigintOf, type NameAttrList, numberOf } from "./messages.js";
+import { defaultAttr } from "./op-registry.js";
+import { dtypeFromProto, shapeFromProto, tensorFromProto } from "./tensor-proto.js";
+
+type Single = Exclude<AttrValue["value"], "list" | "placeholder" | undefined>;
+
+const decodedTensors = new WeakMap<AttrValue, Tensor>();
+
+/** A node's attributes by type. One that the node leaves out has its op's default. */
+export class Attrs {
+  constructor(
+    private readonly op: string,
+    /** The attributes that the node itself sets. */
+    readonly given: Readonly<Record<string, AttrValue>>,
+  ) {}
+
+  raw(name: string): AttrValue | undefined {
+    return Object.hasOwn(this.given, name) ? this.given[name] : defaultAttr(this.op, name);
+  }
+
+  /** Whether it is set or has a default. Lets one kernel serve older spellings of an op. */
+  has(name: string): boolean {
+    return this.raw(name) !== undefined;
+  }
+
+  int(name: string): number {
+    return numberOf(this.single(name, "i"));
+  }
+
+  bigint(name: string): bigint {
+    return bigintOf(this.single(name, "i"));
+  }
+
+  float(name: string): number {
+    return Math.fround(this.single(name, "f"));
+  }
+
+  bool(name: string): boolean {
+    return this.single(name, "b");
+  }
+
+  /** As text. */
+  string(name: string): string {
+    return textOf(this.single(name, "s"));
+  }
+
+  /** As a string tensor holds it: a byte per character. */
+  byteString(name: string): string {
+    return byteStringOf(this.single(name, "s"));
+  }
+
+  type(name: string): DType {
+    return dtypeFromProto(this.single(name, "type"));
+  }
+
+  shape(name: string): PartialShape {
+    return shapeFromProto(this.single(name, "shape"));
+  }
+
+  /** Decoded once, so a constant is the same tensor in every run. */
+  tensor(name: string): Tensor {
+    const value = this.required(name);
+    let tensor = decodedTensors.get(value);
+    if (!tensor) decodedTensors.set(value, (tensor = tensorFromProto(this.single(name, "tensor"))));
+    return tensor;
+  }
+
+  func(name: string): NameAttrList {
+    return this.single(name, "func");
+  }
+
+  ints(name: string): number[] {
+    return this.list(name, "i").map(numberOf);
+  }
+
+  floats(name: string): number[] {
+    return this.list(name, "f").map(Math.fround);
+  }
+
+  strings(name: string): string[] {
+    return this.list(name, "s").map(textOf);
+  }
+
+  byteStrings(name: string): string[] {
+    return this.list(name, "s").map(byteStringOf);
+  }
+
+  types(name: string): DType[] {
+    return this.list(name, "type").map(dtypeFromProto);
+  }
+
+  shapes(name: string): PartialShape[] {
+    return this.list(name, "shape").map(shapeFromProto);
+  }
+
+  funcs(name: string): NameAttrList[] {
+    return this.list(name, "func");
+  }
+
+  private required(name: string): AttrValue {
+    const value = this.raw(name);
+    if (!value) throw new OpError(`The attribute "${name}" is missing, and ${this.op} has no default for it`);
+    return value;
+  }
+
+  private single<Field extends Single>(name: string, field: Field): AttrValue[Field] {
+    const value = this.required(name);
+    if (value.value !== field) throw wrongField(name, field, value);
+    return value[field];
+  }
+
+  private list<Field extends keyof AttrList>(name: string, field: Field): AttrList[Field] {
+    const value = this.required(name);
+    if (value.value === "list") return value.list[field];
+    // Early versions of TensorFlow wrote an empty list as no value at all.
+    if (value.value === undefined) return [];
+    throw wrongField(name, "list", value);
+  }
+}
+
+function wrongField(name: string, expected: string, value: AttrValue): OpError {
+  return new OpError(`The attribute "${name}" must set the field "${expected}", but sets "${value.value ?? "none"}"`);
+}
