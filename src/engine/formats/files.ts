@@ -1,0 +1,127 @@
+import { randomUUID } from "node:crypto";
+import { realpathSync, type Stats } from "node:fs";
+import { type FileHandle, open, realpath, rename, rm, stat } from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { messageOf, UserError } from "../errors.js";
+import { formatBytes } from "../wording.js";
+
+/** Protocol buffers end here too, so TensorFlow writes no larger graph. */
+export const MAX_FILE_BYTES = 2 ** 31 - 1;
+
+const CAUSES: Readonly<Record<string, string>> = {
+  ENOENT: "there is no such file or folder. Check the path.",
+  ENOTDIR: "a part of the path is a file, not a folder. Check the path.",
+  EISDIR: "it is a folder, not a file.",
+  EACCES: "permission is denied.",
+  EPERM: "permission is denied.",
+  EROFS: "the disk is read-only.",
+  ENOSPC: "the disk is full.",
+  EDQUOT: "the disk quota is used up.",
+  ELOOP: "its symbolic links form a loop.",
+  ENAMETOOLONG: "the name is too long.",
+};
+
+/** Words a failed file operation. `action` completes "Cannot …", as in "read the model a.pb". */
+export function fileError(action: string, error: unknown): UserError {
+  if (error instanceof UserError) return error;
+  const cause = CAUSES[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
+  return new UserError(`Cannot ${action}: ${cause}`, { cause: error });
+}
+
+/** `undefined` if nothing can be reached at the path. */
+export function statIfThere(path: string): Promise<Stats | undefined> {
+  return stat(path).catch(() => undefined);
+}
+
+/** A pipe or a device could block for ever, or never end. */
+export function requireRegularFile(stats: Stats, action: string): void {
+  if (stats.isFile()) return;
+  throw new UserError(
+    `Cannot ${action}: it is ${stats.isDirectory() ? "a folder" : "a pipe or a device"}, not a file.`,
+  );
+}
+
+async function readFrom(path: string, what: string, lengthFor: (size: number) => number): Promise<Uint8Array> {
+  const action = `read the ${what} ${path}`;
+  let file: FileHandle | undefined;
+  try {
+    const stats = await stat(path);
+    requireRegularFile(stats, action);
+    const bytes = Buffer.allocUnsafeSlow(lengthFor(stats.size));
+    file = await open(path);
+    let filled = 0;
+    while (filled < bytes.length) {
+      const { bytesRead } = await file.read(bytes, filled, bytes.length - filled, filled);
+      if (bytesRead === 0) break;
+      filled += bytesRead;
+    }
+    return bytes.subarray(0, filled);
+  } catch (error) {
+    throw fileError(action, error);
+  } finally {
+    await file?.close();
+  }
+}
+
+/** `what` names the file's role in messages, such as "model" or "feed file". */
+export function readWholeFile(path: string, what: string): Promise<Uint8Array> {
+  return readFrom(path, what, (size) => {
+    if (size <= MAX_FILE_BYTES) return size;
+    throw new UserError(`Cannot read the ${what} ${path}: it takes ${formatBytes(size)}, and the limit is 2 GiB.`);
+  });
+}
+
+/** At most the first `length` bytes, to tell what a file is however large it is. */
+export function readFileStart(path: string, what: string, length: number): Promise<Uint8Array> {
+  return readFrom(path, what, (size) => Math.min(size, length));
+}
+
+/** Writes beside the file and then renames, so that the path holds either the old content or all of the new. */
+export async function writeWholeFile(path: string, bytes: Uint8Array): Promise<void> {
+  const action = `write ${path}`;
+  const old = await statIfThere(path);
+  if (old) requireRegularFile(old, action);
+  const target = old ? await realpath(path) : path;
+  const draft = join(dirname(target), `.${randomUUID()}.part`);
+  try {
+    const file = await open(draft, "wx", old?.mode);
+    try {
+      await file.writeFile(bytes);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await rename(draft, target);
+  } catch (error) {
+    await rm(draft, { force: true }).catch(() => undefined);
+    throw fileError(action, error);
+  }
+}
+
+/** Follows the symbolic links in as much of the path as exists. A checkpoint's prefix, for one, is no file. */
+function realPathOf(path: string): string {
+  const missing: string[] = [];
+  for (let existing = path; ; existing = dirname(existing)) {
+    try {
+      return join(realpathSync.native(existing), ...missing);
+    } catch {
+      if (dirname(existing) === existing) return path;
+      missing.unshift(basename(existing));
+    }
+  }
+}
+
+function isInside(path: string, folder: string): boolean {
+  const route = relative(folder, path);
+  return route !== ".." && !route.startsWith(`..${sep}`) && !isAbsolute(route);
+}
+
+/** The real path of a file that a model names, which must lie in one of the folders. A relative one starts at the first. */
+export function confine(path: string, folders: readonly string[]): string {
+  const real = realPathOf(resolve(folders[0] ?? "", path));
+  if (folders.some((folder) => isInside(real, realPathOf(resolve(folder))))) return real;
+  throw new UserError(
+    `The model names the file ${path}, which is outside its folder. TensorStep reads nothing outside. ` +
+      "Copy the file into the model's folder, and name it there.",
+  );
+}
