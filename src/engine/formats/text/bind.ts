@@ -1,0 +1,177 @@
+import Long from "long";
+import protobuf from "protobufjs";
+import { didYouMean, printable } from "../../wording.js";
+import { type FieldRule, type MessageRule, ruleOf } from "./fields.js";
+import { readBool, readBytes, readFloat, readInteger, readString } from "./literals.js";
+import { MAX_PROBLEMS } from "./parse.js";
+import { type Entry, type Problem, ROOT, type Span, type TextTree } from "./tree.js";
+
+type Fields = Record<string, unknown>;
+
+export interface Binding<Message> {
+  /** What decoding the binary form gives, less the fields that have a problem. */
+  readonly message: Message;
+  readonly problems: readonly Problem[];
+}
+
+/** Hears of each message, once it is whole. */
+export type MessageListener = (typeName: string, message: object, entry: Entry) => void;
+
+/** Reads an entry of the tree as a message of a type. Never throws. */
+export function bindMessage<Message>(
+  tree: TextTree,
+  type: protobuf.Type,
+  listener: MessageListener,
+  entry: Entry = ROOT,
+): Binding<Message> {
+  const binder = new Binder(tree, listener);
+  return { message: binder.message(entry, ruleOf(type)) as Message, problems: binder.problems };
+}
+
+class Binder {
+  readonly problems: Problem[] = [];
+
+  constructor(
+    private readonly tree: TextTree,
+    private readonly listener: MessageListener,
+  ) {}
+
+  message(entry: Entry, rule: MessageRule): Fields {
+    const { tree } = this;
+    const message = (rule.type ? new rule.type.ctor() : {}) as Fields;
+    let chosen: FieldRule[] | undefined;
+    for (let child = entry + 1, end = tree.after(entry); child < end; child = tree.after(child)) {
+      const field = rule.fields.get(tree.name(child));
+      if (!field) this.otherField(child, rule, message);
+      else if (field.isRepeated) this.append(child, field, message);
+      else if (tree.isInList(child)) this.report(tree.nameSpan(child), `Expected one "${field.name}", not a list.`);
+      else if (Object.hasOwn(message, field.name)) {
+        this.report(tree.nameSpan(child), `Expected one "${field.name}" in this ${rule.name}, but found another.`);
+      } else {
+        const rival = field.oneof && chosen?.find(({ oneof }) => oneof === field.oneof);
+        if (rival) this.report(tree.nameSpan(child), `Expected "${rival.name}" or "${field.name}", but not both.`);
+        const value = rival ? undefined : this.value(child, field);
+        if (value === undefined) continue;
+        if (field.keepsZero || field.message || !isZero(value)) message[field.name] = value;
+        if (field.oneof) (chosen ??= []).push(field);
+      }
+    }
+    if (rule.type) this.listener(rule.name, message, entry);
+    return message;
+  }
+
+  private append(entry: Entry, field: FieldRule, message: Fields): void {
+    const value = this.value(entry, field);
+    if (value === undefined) return;
+    if (!field.message || field.message.type) return void (message[field.name] as unknown[]).push(value);
+    const pair = value as Fields;
+    const [key, held] = [...field.message.fields.values()].map((part) => pair[part.name] ?? zeroOf(part));
+    const name = Long.isLong(key) ? protobuf.util.longToHash(key) : String(key);
+    const map = message[field.name] as Fields;
+    if (name !== "__proto__") map[name] = held;
+    else Object.defineProperty(map, name, { value: held, enumerable: true, writable: true, configurable: true });
+  }
+
+  private otherField(entry: Entry, rule: MessageRule, message: Fields): void {
+    const { tree } = this;
+    const name = tree.name(entry);
+    if (name.startsWith("[") && rule.type && rule.fields.has("type_url")) return this.any(entry, rule.type, message);
+    if (!rule.unused || rule.unused.includes(name) || name === "" || tree.kind(entry) === "missing") return;
+    if (this.problems.length >= MAX_PROBLEMS) return;
+    const known = [...rule.fields.keys()];
+    const hint = didYouMean(name.slice(0, 60), [...known, ...rule.unused]) || ` It has ${known.join(", ")}.`;
+    this.report(tree.nameSpan(entry), `Expected a field of ${rule.name}, but found "${excerpt(name)}".${hint}`);
+  }
+
+  /** An Any that is written out. Its content is kept if the schema has that type. */
+  private any(entry: Entry, anyType: protobuf.Type, message: Fields): void {
+    const url = this.tree.name(entry).replace(/[[\]\s]/g, "");
+    const typeName = url.slice(url.lastIndexOf("/") + 1);
+    const type = /^\w+(\.\w+)*$/.test(typeName) ? anyType.root.lookup(`.${typeName}`) : undefined;
+    message.type_url = url;
+    if (type instanceof protobuf.Type) message.value = type.encode(this.message(entry, ruleOf(type))).finish();
+  }
+
+  private value(entry: Entry, field: FieldRule): unknown {
+    const { tree } = this;
+    const kind = tree.kind(entry);
+    if (kind === "missing" || kind === "emptyList") return undefined;
+    if (kind === "message" && field.message) return this.message(entry, field.message);
+    const literal = kind === "message" ? "{" : tree.valueText(entry);
+    const isFitting = !field.message && kind === (isText(field) ? "string" : "word");
+    const value = isFitting ? readScalar(literal, field) : undefined;
+    if (value !== undefined || this.problems.length >= MAX_PROBLEMS) return value;
+    const { start } = tree.valueSpan(entry);
+    const span = { start, end: start + literal.length };
+    if (isFitting && kind === "string") {
+      return this.report(
+        span,
+        "Expected an escape such as \\n, \\101 or \\x41 after each \\. Write \\\\ for a backslash.",
+      );
+    }
+    const found = kind === "string" ? excerpt(literal) : `"${excerpt(literal)}"`;
+    const hint = field.values ? didYouMean(literal.slice(0, 60), Object.keys(field.values)) : "";
+    return this.report(span, `Expected ${describe(field)} for "${field.name}", but found ${found}.${hint}`);
+  }
+
+  private report({ start, end }: Span, message: string): undefined {
+    if (this.problems.length < MAX_PROBLEMS && this.problems.at(-1)?.start !== start) {
+      this.problems.push({ start, end, message });
+    }
+  }
+}
+
+function excerpt(text: string): string {
+  return printable(text.length > 40 ? `${text.slice(0, 40)}…` : text);
+}
+
+function isText({ scalar }: FieldRule): boolean {
+  return scalar === "string" || scalar === "bytes";
+}
+
+function isZero(value: unknown): boolean {
+  if (typeof value !== "object") return Object.is(value, 0) || value === "" || value === false;
+  return value instanceof Uint8Array ? value.length === 0 : (value as Long).isZero();
+}
+
+function zeroOf(field: FieldRule): unknown {
+  return field.message?.type?.create() ?? readScalar(isText(field) ? '""' : "0", field);
+}
+
+function integerRange({ scalar, values }: FieldRule): { min: bigint; max: bigint } {
+  const isUnsigned = !values && /^[uf]/.test(scalar);
+  const bits = !values && scalar.endsWith("64") ? 64n : 32n;
+  const min = isUnsigned ? 0n : -(1n << (bits - 1n));
+  return { min, max: min + (1n << bits) - 1n };
+}
+
+function readScalar(literal: string, field: FieldRule): unknown {
+  const { scalar, values } = field;
+  if (values && Object.hasOwn(values, literal)) return values[literal];
+  if (scalar === "string") return readString(literal);
+  if (scalar === "bytes") return readBytes(literal);
+  if (scalar === "bool") return readBool(literal);
+  if (scalar === "double") return readFloat(literal);
+  if (scalar === "float") {
+    const value = readFloat(literal);
+    return value === undefined ? undefined : Math.fround(value);
+  }
+  const value = readInteger(literal);
+  if (value === undefined) return undefined;
+  if (value < 0 || value >= 2 ** 31) {
+    const { min, max } = integerRange(field);
+    if (value < min || value > max) return undefined;
+  }
+  if (values || !scalar.endsWith("64")) return Number(value);
+  const isUnsigned = scalar === "uint64" || scalar === "fixed64";
+  return typeof value === "number" ? Long.fromNumber(value, isUnsigned) : Long.fromBigInt(value, isUnsigned);
+}
+
+function describe(field: FieldRule): string {
+  if (field.message) return '"{"';
+  if (field.values) return `a ${field.scalar} name`;
+  if (isText(field)) return "a string in quotes";
+  if (field.scalar === "bool") return "true or false";
+  if (field.scalar === "float" || field.scalar === "double") return "a number";
+  return `an integer that fits ${field.scalar}`;
+}

@@ -1,0 +1,40 @@
+import type protobuf from "protobufjs";
+import { UserError } from "../../errors.js";
+import type { NodeDef } from "../../graph/messages.js";
+import type { LineSpan } from "../model.js";
+import { bindMessage } from "./bind.js";
+import { LineIndex } from "./lines.js";
+import { parseText } from "./parse.js";
+import { type Problem, ROOT } from "./tree.js";
+
+/** Reads a text proto as `type.decode` reads its binary form, and says where each node stands. */
+export function readTextMessage<Message>(
+  text: string,
+  type: protobuf.Type,
+  fileName: string,
+): { message: Message; lines: Map<NodeDef, LineSpan> } {
+  const tree = parseText(text);
+  const index = new LineIndex(text);
+  const refuseFirst = ([problem]: readonly Problem[]): void => {
+    if (!problem) return;
+    const { start, message } = problem;
+    throw new UserError(`${fileName}:${index.lineOf(start)}:${index.columnOf(start)}: ${message}`);
+  };
+  // Syntax comes first: after a lost brace, fields seem to be in the wrong message.
+  refuseFirst(tree.problems);
+  const lines = new Map<NodeDef, LineSpan>();
+  const { message, problems } = bindMessage<Message>(tree, type, (typeName, node, entry) => {
+    if (typeName !== "NodeDef") return;
+    const { start, end } = tree.span(entry);
+    lines.set(node as NodeDef, { first: index.lineOf(start), last: index.lineOf(end - 1) });
+  });
+  refuseFirst(problems);
+  return { message, lines };
+}
+
+/** The distinct names of the outermost fields, in order. Never throws, and decodes no value. */
+export function topLevelFields(text: string): string[] {
+  const tree = parseText(text);
+  const fields = tree.children(ROOT).filter((entry) => tree.kind(entry) !== "missing");
+  return [...new Set(fields.map((entry) => tree.name(entry)))].filter((name) => name !== "");
+}
