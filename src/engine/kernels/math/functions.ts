@@ -1,0 +1,34 @@
+import { Tensor } from "../../tensor/tensor.js";
+import { finishNow } from "../../work.js";
+import { BINARY } from "./binary.js";
+import type { Formulas } from "./loops.js";
+import { reducing, REDUCTIONS } from "./reductions.js";
+import { apply } from "./sweep.js";
+import { UNARY } from "./unary.js";
+
+/** TensorFlow's arithmetic as plain functions, for other kernels and for expressions. Operands share one dtype. */
+
+export { cast } from "./cast.js";
+
+function applyNow(formulas: Formulas, x: Tensor, y?: Tensor): Tensor {
+  const result = apply(formulas, x, y);
+  return result instanceof Tensor ? result : finishNow(result);
+}
+
+export function unary(op: keyof typeof UNARY, x: Tensor): Tensor {
+  return applyNow(UNARY[op], x);
+}
+
+export function binary(op: keyof typeof BINARY, x: Tensor, y: Tensor): Tensor {
+  return applyNow(BINARY[op], x, y);
+}
+
+export const add = (x: Tensor, y: Tensor): Tensor => binary("Add", x, y);
+export const subtract = (x: Tensor, y: Tensor): Tensor => binary("Sub", x, y);
+export const multiply = (x: Tensor, y: Tensor): Tensor => binary("Mul", x, y);
+export const divide = (x: Tensor, y: Tensor): Tensor => binary("Div", x, y);
+
+/** Over all axes, unless some are given. */
+export function reduce(op: keyof typeof REDUCTIONS, x: Tensor, axes?: readonly number[], keepsAxes = false): Tensor {
+  return finishNow(reducing(REDUCTIONS[op], x, axes ?? [...x.shape.keys()], keepsAxes));
+}
