@@ -1,6 +1,7 @@
 // Builds everything that ships into dist/.
 import { chmod, rm } from "node:fs/promises";
 import { build } from "esbuild";
+import "./build-wasm.js";
 
 const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "warning" };
 

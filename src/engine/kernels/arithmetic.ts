@@ -1,3 +1,4 @@
+import { DENORMAL, findingsOf, scan } from "../simd/findings.js";
 import { type DType, isInexact, MIN_NORMAL_FLOAT32, MIN_NORMAL_FLOAT64, rounderOf } from "../tensor/dtype.js";
 import { type FloatArray, Tensor } from "../tensor/tensor.js";
 
@@ -17,13 +18,9 @@ export function flush(value: number, limit: number): number {
 
 /** The tensor as arithmetic sees it. It is the same tensor unless it holds a denormal. */
 export function asOperand(tensor: Tensor): Tensor {
-  const limit = flushLimit(tensor.dtype);
-  if (limit === 0) return tensor;
+  if (!isInexact(tensor.dtype)) return tensor;
   const data = tensor.data as FloatArray;
-  for (let i = 0; i < data.length; i++) {
-    if (Math.abs(data[i]) < limit && data[i] !== 0) return settle(new Tensor(tensor.dtype, tensor.shape, data.slice()));
-  }
-  return tensor;
+  return findingsOf(data) & DENORMAL ? settle(new Tensor(tensor.dtype, tensor.shape, data.slice())) : tensor;
 }
 
 /** Finishes a result that a kernel has just filled: flushes denormals, and rounds float16 and bfloat16. */
@@ -31,7 +28,7 @@ export function settle(result: Tensor): Tensor {
   const limit = flushLimit(result.dtype);
   if (limit === 0) return result;
   const data = result.data as FloatArray;
-  for (let i = 0; i < data.length; i++) if (Math.abs(data[i]) < limit) data[i] *= 0;
+  if (scan(data) & DENORMAL) for (let i = 0; i < data.length; i++) data[i] = flush(data[i], limit);
   if (result.dtype === "float16" || result.dtype === "bfloat16") {
     const round = rounderOf(result.dtype);
     for (let i = 0; i < data.length; i++) data[i] = round(data[i]);

@@ -1,5 +1,6 @@
+import { findingsOf, NON_FINITE } from "../simd/findings.js";
 import { isInexact, lanesOf } from "./dtype.js";
-import type { FloatArray, Tensor, TensorData } from "./tensor.js";
+import type { FloatArray, Tensor } from "./tensor.js";
 
 /** How many elements are not finite. A complex element counts once: as NaN if either part is. */
 export interface BadCounts {
@@ -10,26 +11,9 @@ export interface BadCounts {
 
 export const NONE_BAD: BadCounts = { nan: 0, posInf: 0, negInf: 0 };
 
-/** Shorter arrays are scanned faster than they are looked up. */
-const REMEMBERED_LENGTH = 256;
-
-// Keyed by storage, so that a reshaped tensor is not scanned again.
-const scanned = new WeakMap<TensorData, boolean>();
-
-function allFinite(data: FloatArray): boolean {
-  let sum = 0;
-  for (let i = 0; i < data.length; i++) sum += data[i] * 0;
-  return sum === 0;
-}
-
 /** tfdbg's `has_inf_or_nan`, with bfloat16 included. */
 export function hasInfOrNan(tensor: Tensor): boolean {
-  if (!isInexact(tensor.dtype)) return false;
-  const data = tensor.data as FloatArray;
-  if (data.length < REMEMBERED_LENGTH) return !allFinite(data);
-  let isBad = scanned.get(data);
-  if (isBad === undefined) scanned.set(data, (isBad = !allFinite(data)));
-  return isBad;
+  return isInexact(tensor.dtype) && (findingsOf(tensor.data as FloatArray) & NON_FINITE) !== 0;
 }
 
 export function countBad(tensor: Tensor): BadCounts {

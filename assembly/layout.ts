@@ -1,0 +1,51 @@
+/** Rearranges a row-major matrix as panels of eight columns, each in row order. The last is filled up with zeros. */
+export function packPanels(source: usize, rows: i32, columns: i32, out: usize): void {
+  const rowBytes = columns << 2;
+  for (let column = 0; column < columns; column += 8) {
+    const remaining = i32x4.splat(columns - column);
+    const leftMask = i32x4.gt_s(remaining, i32x4(0, 1, 2, 3));
+    const rightMask = i32x4.gt_s(remaining, i32x4(4, 5, 6, 7));
+    let at = source + (column << 2);
+    for (const end = out + (rows << 5); out < end; out += 32, at += rowBytes) {
+      v128.store(out, v128.and(v128.load(at), leftMask));
+      v128.store(out, v128.and(v128.load(at, 16), rightMask), 16);
+    }
+  }
+}
+
+export function transpose(source: usize, rows: i32, columns: i32, out: usize): void {
+  const inBytes = columns << 2;
+  const outBytes = rows << 2;
+  const wholeRows = rows & ~3;
+  const wholeColumns = columns & ~3;
+  // In bands of sixteen rows, so that each cache line of the result is written in one go.
+  for (let band = 0; band < wholeRows; band += 16) {
+    const bandEnd = min(band + 16, wholeRows);
+    for (let column = 0; column < wholeColumns; column += 4) {
+      for (let row = band; row < bandEnd; row += 4) {
+        transposeFour(source + row * inBytes + (column << 2), inBytes, out + column * outBytes + (row << 2), outBytes);
+      }
+    }
+  }
+  for (let row = 0; row < rows; row++) {
+    for (let column = row < wholeRows ? wholeColumns : 0; column < columns; column++) {
+      store<u32>(out + column * outBytes + (row << 2), load<u32>(source + row * inBytes + (column << 2)));
+    }
+  }
+}
+
+// @inline
+function transposeFour(source: usize, inBytes: i32, out: usize, outBytes: i32): void {
+  const a = v128.load(source);
+  const b = v128.load(source + inBytes);
+  const c = v128.load(source + 2 * inBytes);
+  const d = v128.load(source + 3 * inBytes);
+  const abLow = v128.shuffle<u32>(a, b, 0, 4, 1, 5);
+  const abHigh = v128.shuffle<u32>(a, b, 2, 6, 3, 7);
+  const cdLow = v128.shuffle<u32>(c, d, 0, 4, 1, 5);
+  const cdHigh = v128.shuffle<u32>(c, d, 2, 6, 3, 7);
+  v128.store(out, v128.shuffle<u32>(abLow, cdLow, 0, 1, 4, 5));
+  v128.store(out + outBytes, v128.shuffle<u32>(abLow, cdLow, 2, 3, 6, 7));
+  v128.store(out + 2 * outBytes, v128.shuffle<u32>(abHigh, cdHigh, 0, 1, 4, 5));
+  v128.store(out + 3 * outBytes, v128.shuffle<u32>(abHigh, cdHigh, 2, 3, 6, 7));
+}

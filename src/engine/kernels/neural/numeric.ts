@@ -1,0 +1,55 @@
+import { OpError } from "../../errors.js";
+import { type DType, rounderOf } from "../../tensor/dtype.js";
+import { hasInfOrNan } from "../../tensor/health.js";
+import { formatShape, type Shape } from "../../tensor/shape.js";
+import { Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
+import { asOperand, settle } from "../arithmetic.js";
+
+function isHalf(dtype: DType): boolean {
+  return dtype === "float16" || dtype === "bfloat16";
+}
+
+/** An input as these kernels compute with it: without denormals, and as float32 if it is narrower. */
+export function widen(input: Tensor): Tensor {
+  const operand = asOperand(input);
+  return isHalf(input.dtype) ? new Tensor("float32", input.shape, operand.data) : operand;
+}
+
+/** Rounds a settled result back to the type that `widen` was given. */
+export function narrow(result: Tensor, dtype: DType): Tensor {
+  return isHalf(dtype) ? settle(new Tensor(dtype, result.shape, result.numbers.slice())) : result;
+}
+
+/** Rounds an intermediate value, so that it overflows where TensorFlow's does. float16 and bfloat16 work in float32. */
+export function workingRounder(dtype: DType): (value: number) => number {
+  return rounderOf(isHalf(dtype) ? "float32" : dtype);
+}
+
+/**
+ * Whether finite operands have summed to Inf or NaN. TensorFlow fuses each multiplication with its addition, so a sum of
+ * overflowing products ends as Inf. WebAssembly cannot, and gets Inf - Inf. Such a result is computed again plainly.
+ */
+export function hasOverflowed(result: Tensor, ...operands: Tensor[]): boolean {
+  return hasInfOrNan(result) && !operands.some(hasInfOrNan);
+}
+
+/** Multiply-adds, or steps of like cost, that a plain loop does between two yields. */
+const PLAIN_SLICE_COST = 2 ** 19;
+
+/** Calls `step` for each index below `count`, and yields in time if each call takes about `cost` operations. */
+export function* paced(count: number, cost: number, step: (index: number) => void): Work<void> {
+  const perSlice = Math.max(1, Math.floor(PLAIN_SLICE_COST / (cost + 4)));
+  for (let first = 0; first < count; first += perSlice) {
+    if (first > 0) yield;
+    callEach(first, Math.min(count, first + perSlice), step);
+  }
+}
+
+function callEach(first: number, end: number, step: (index: number) => void): void {
+  for (let index = first; index < end; index++) step(index);
+}
+
+export function requireRank(name: string, shape: Shape, rank: number): void {
+  if (shape.length !== rank) throw new OpError(`${name} must be ${rank}-dimensional, but is ${formatShape(shape)}`);
+}

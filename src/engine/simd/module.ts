@@ -1,0 +1,47 @@
+import { BINARY } from "./generated/binary.js";
+import type { Address, Routines } from "./routines.js";
+
+// The memory has a fixed size, so views of it never detach. Pages that are not touched cost nothing.
+const MIB = 2 ** 20;
+const PAGE_BYTES = 2 ** 16;
+/** Scans have a place of their own, so that a kernel can ask about a tensor while it has blocks staged. */
+export const SCAN_AREA = { start: 1024, floats: 4096 };
+export const SCRATCH_AREA = { start: 32 * 1024, end: 16 * MIB };
+export const WEIGHTS_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 64 * MIB };
+
+export interface Simd {
+  readonly routines: Routines;
+  readonly floats: Float32Array;
+  readonly addresses: Uint32Array;
+  /** The floats at an address, in place. */
+  view(address: Address, count: number): Float32Array;
+}
+
+// TypeScript declares WebAssembly only together with the DOM.
+declare const WebAssembly: {
+  Memory: new (limits: { initial: number; maximum: number }) => { buffer: ArrayBuffer };
+  Module: new (binary: Uint8Array) => object;
+  Instance: new (module: object, imports: object) => { exports: Routines };
+};
+
+let instance: Simd | undefined;
+
+/** Compiled at its first use: a graph of tiny tensors never pays for it. */
+export function simd(): Simd {
+  return (instance ??= instantiate());
+}
+
+function instantiate(): Simd {
+  const pages = WEIGHTS_AREA.end / PAGE_BYTES;
+  const memory = new WebAssembly.Memory({ initial: pages, maximum: pages });
+  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(Buffer.from(BINARY, "base64")), {
+    env: { memory },
+  });
+  const { buffer } = memory;
+  return {
+    routines: exports,
+    floats: new Float32Array(buffer),
+    addresses: new Uint32Array(buffer),
+    view: (address, count) => new Float32Array(buffer, address, count),
+  };
+}

@@ -1,0 +1,44 @@
+import { WEIGHTS_AREA } from "./module.js";
+import type { Address } from "./routines.js";
+
+// Weights are packed for the matrix routine once, and then stay in the WebAssembly memory. A block counts as weights
+// when it is asked for a second time, which an activation seldom is.
+
+const BUDGET_BYTES = WEIGHTS_AREA.end - WEIGHTS_AREA.start;
+/** A full area is cleared only after turning this much away, or a model larger than it would clear it in every run. */
+const PATIENCE_BYTES = 16 * BUDGET_BYTES;
+const SEEN_ONCE = -1;
+
+let places = new WeakMap<Float32Array, Map<string, Address>>();
+let usedBytes = 0;
+let refusedBytes = 0;
+
+function reserve(bytes: number): Address | undefined {
+  if (usedBytes + bytes <= BUDGET_BYTES) return WEIGHTS_AREA.start + (usedBytes += bytes) - bytes;
+  refusedBytes += bytes;
+  if (refusedBytes > PATIENCE_BYTES) [places, usedBytes, refusedBytes] = [new WeakMap(), 0, 0];
+  return undefined;
+}
+
+/**
+ * Where the block of `data` that `key` names lies packed, or `undefined` if it is not kept. `pack` is called to put it
+ * there. The address is good until the next call.
+ */
+export function residentBlock(
+  data: Float32Array,
+  key: string,
+  count: number,
+  pack: (address: Address) => void,
+): Address | undefined {
+  let blocks = places.get(data);
+  if (!blocks) places.set(data, (blocks = new Map()));
+  const known = blocks.get(key);
+  if (known === undefined) blocks.set(key, SEEN_ONCE);
+  if (known !== SEEN_ONCE) return known;
+  const address = reserve(count * 4);
+  if (address !== undefined) {
+    pack(address);
+    blocks.set(key, address);
+  }
+  return address;
+}
