@@ -1,0 +1,77 @@
+import { OpError, UnsupportedError } from "../../errors.js";
+import { opSignature, type OpSignature } from "../../graph/op-registry.js";
+import { isFloat } from "../../tensor/dtype.js";
+import { type Shape, sizeOf } from "../../tensor/shape.js";
+import type { FloatArray, Tensor } from "../../tensor/tensor.js";
+import { asOperand } from "../arithmetic.js";
+import { requireRank, requireShape, scalarOf } from "../array/checks.js";
+import { copyOf } from "../array/copy.js";
+import { indicesBelow } from "../array/indexing.js";
+import type { Kernel, Kernels } from "../kernel.js";
+import { precisionOf } from "../math/precision.js";
+import { requireDtype } from "./resources.js";
+import { type Rule, RULES } from "./update-rules.js";
+import { returningVariable, valueOf, variableOf } from "./variables.js";
+
+/** The rows of the variable that a sparse gradient updates, one for each of its own. */
+function rowsOf(indices: Tensor, gradient: Tensor, shape: Shape): number[] {
+  if (shape.length === 0) throw new OpError("A sparse update needs a variable of at least 1 dimension");
+  requireRank("indices", indices, 1);
+  requireShape("The gradient", gradient, [indices.size, ...shape.slice(1)]);
+  return Array.from(indicesBelow(shape[0], indices));
+}
+
+/** Every optimizer op takes its variables first. The other inputs are told apart by their names in the signature. */
+function optimizer(rule: Rule, { inputs: signature }: OpSignature): Kernel {
+  const names = signature.map(({ name }) => (name === "delta" ? "grad" : name));
+  return (inputs, attrs, context) => {
+    const variables = inputs.filter((input) => input.dtype === "resource").map(variableOf);
+    const values = variables.map((variable) => copyOf(valueOf(variable, context)));
+    const gradient = asOperand(inputs[names.indexOf("grad")]);
+    const indices: Tensor | undefined = inputs[names.indexOf("indices")];
+    const { dtype, shape } = values[0];
+    if (!isFloat(dtype)) throw new UnsupportedError(`${context.node.op} is not supported for ${dtype} variables.`);
+    values.forEach((value, slot) => {
+      requireDtype(gradient, value.dtype, `The variable "${variables[slot].label}"`);
+      requireShape(names[slot], value, shape);
+    });
+    if (!indices) requireShape("The gradient", gradient, shape);
+
+    const scalars: Record<string, number> = {};
+    for (let slot = values.length; slot < inputs.length; slot++) {
+      if (names[slot] === "grad" || names[slot] === "indices") continue;
+      scalars[names[slot]] = scalarOf(names[slot], asOperand(inputs[slot]));
+    }
+
+    const update = rule({
+      state: values.map((value) => value.data as FloatArray),
+      scalars,
+      isSparse: indices !== undefined,
+      r: precisionOf(dtype).round,
+      flag: (name) => attrs.bool(name),
+    });
+    const rows = indices ? rowsOf(indices, gradient, shape) : [0];
+    sweep(update, gradient.data as FloatArray, rows, sizeOf(indices ? shape.slice(1) : shape));
+    variables.forEach((variable, slot) => context.writeVariable(variable, values[slot]));
+    return [];
+  };
+}
+
+function sweep(update: ReturnType<Rule>, gradient: FloatArray, rows: readonly number[], length: number): void {
+  let from = 0;
+  for (const row of rows) {
+    for (let at = row * length, end = at + length; at < end; at++) update(at, gradient[from++]);
+  }
+}
+
+/** Those of a rule's four spellings that TensorFlow has. */
+function spellingsOf([name, rule]: [string, Rule]): [string, Kernel][] {
+  return ["Apply", "SparseApply", "ResourceApply", "ResourceSparseApply"].flatMap((prefix): [string, Kernel][] => {
+    const signature = opSignature(prefix + name);
+    if (!signature) return [];
+    const kernel = optimizer(rule, signature);
+    return [[prefix + name, signature.outputs.length > 0 ? returningVariable(kernel) : kernel]];
+  });
+}
+
+export const optimizerKernels: Kernels = Object.fromEntries(Object.entries(RULES).flatMap(spellingsOf));
