@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import { isComplex, lanesOf } from "../../tensor/dtype.js";
 import { broadcastShapes, formatShape, sameShape } from "../../tensor/shape.js";
-import { type Element, Tensor } from "../../tensor/tensor.js";
+import { type Element, type Handle, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
 import { unbroadcastKernelOf } from "./activations.js";
@@ -31,11 +31,20 @@ export function* selecting(condition: Tensor, whenTrue: Tensor, whenFalse: Tenso
   return result;
 }
 
+/** Gradients of TensorLists and Optionals are added too. Those know how. */
+function addVariants(a: Tensor, b: Tensor): Tensor {
+  const sums = a.handles.map((handle: Handle & { plus?(other: Handle): Handle }, index) => {
+    if (!handle.plus) throw new OpError(`A ${handle.kind} cannot be added to another`);
+    return handle.plus(b.handles[index]);
+  });
+  return new Tensor("variant", a.shape, sums);
+}
+
 export function* addingAll(terms: readonly Tensor[]): Work<Tensor> {
   let sum = terms[0];
   for (const term of terms.slice(1)) {
     requireSameShape(sum, term);
-    sum = yield* applying(BINARY.Add, sum, term);
+    sum = sum.dtype === "variant" ? addVariants(sum, term) : yield* applying(BINARY.Add, sum, term);
   }
   return sum;
 }
