@@ -24,3 +24,9 @@ export function scalarOf(name: string, tensor: Tensor): number {
   requireRank(name, tensor, 0);
   return tensor.item();
 }
+
+export function countOf(name: string, tensor: Tensor, least = 0): number {
+  const count = scalarOf(name, tensor);
+  if (count < least) throw new OpError(`${name} must be at least ${least}, but is ${count}`);
+  return count;
+}

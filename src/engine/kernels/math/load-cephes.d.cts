@@ -1,0 +1,1 @@
+export function loadCephes(): typeof import("cephes");
