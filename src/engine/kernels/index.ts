@@ -1,10 +1,20 @@
 import { arrayKernels } from "./array/index.js";
+import { imageKernels } from "./image/index.js";
 import type { Kernel, Kernels } from "./kernel.js";
 import { mathKernels } from "./math/index.js";
 import { neuralKernels } from "./neural/index.js";
+import { quantizationKernels } from "./quantization/index.js";
 import { restoreKernels } from "./restore.js";
 import { statefulKernels } from "./stateful/index.js";
 
-const FAMILIES: readonly Kernels[] = [arrayKernels, mathKernels, neuralKernels, restoreKernels, statefulKernels];
+const FAMILIES: readonly Kernels[] = [
+  arrayKernels,
+  imageKernels,
+  mathKernels,
+  neuralKernels,
+  quantizationKernels,
+  restoreKernels,
+  statefulKernels,
+];
 
 export const KERNELS: ReadonlyMap<string, Kernel> = new Map(FAMILIES.flatMap((family) => Object.entries(family)));

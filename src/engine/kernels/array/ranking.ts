@@ -1,0 +1,101 @@
+import { OpError } from "../../errors.js";
+import { type DType, isBigInt } from "../../tensor/dtype.js";
+import { formatShape } from "../../tensor/shape.js";
+import { type BigIntegerArray, type Element, type NumberArray, Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
+import type { Kernel, Kernels } from "../kernel.js";
+import { requireMinRank, requireRank, requireShape, scalarOf, vectorOf } from "./checks.js";
+import { slice } from "./slicing.js";
+
+const ELEMENTS_PER_YIELD = 2 ** 14;
+
+function orderedValues(tensor: Tensor): NumberArray | BigIntegerArray {
+  return isBigInt(tensor.dtype) ? tensor.bigints : tensor.numbers;
+}
+
+/** The positions of a row's `k` largest values, largest first. Ties go to the earlier one, and NaN counts as largest. */
+function largest(values: NumberArray | BigIntegerArray, start: number, length: number, k: number): number[] {
+  const compare = (i: number, j: number): number => {
+    const [a, b] = [values[i], values[j]];
+    return a > b ? -1 : a < b ? 1 : Number(Number.isNaN(b)) - Number(Number.isNaN(a)) || i - j;
+  };
+  // Candidates are cut back to k whenever they double. The weakest survivor then turns most newcomers away.
+  const best: number[] = [];
+  let weakest: number | bigint | undefined;
+  for (let i = start; i < start + length; i++) {
+    if (weakest !== undefined && values[i] <= weakest) continue;
+    if (best.push(i) < 2 * k + 8) continue;
+    best.sort(compare).length = k;
+    weakest = values[best[k - 1]];
+  }
+  return best.sort(compare).slice(0, k);
+}
+
+function* topK(input: Tensor, k: number, indexType: DType): Work<Tensor[]> {
+  requireMinRank("input", input, 1);
+  const [values, length] = [orderedValues(input), input.shape[input.rank - 1]];
+  if (k < 0 || k > length) throw new OpError(`k must be from 0 to ${length} for ${formatShape(input.shape)}, not ${k}`);
+  const top = Tensor.zeros(input.dtype, input.shape.with(-1, k));
+  const columns = new Int32Array(top.size);
+  for (let start = 0, at = 0; at < top.size; start += length) {
+    for (const position of largest(values, start, length, k)) {
+      (top.data as Element[])[at] = values[position];
+      columns[at++] = position - start;
+    }
+    if (start % ELEMENTS_PER_YIELD < length) yield;
+  }
+  return [top, Tensor.of(indexType, columns, top.shape)];
+}
+
+const nthElement: Kernel = ([input, nInput], attrs) => {
+  requireMinRank("input", input, 1);
+  const [n, length] = [scalarOf("n", nInput), input.shape[input.rank - 1]];
+  if (n < 0 || n >= length) throw new OpError(`n = ${n} is not in [0, ${length})`);
+  const [sorted, rows] = [orderedValues(input).slice(), input.size / length];
+  for (let start = 0; start < input.size; start += length) sorted.subarray(start, start + length).sort();
+  const column = attrs.bool("reverse") ? length - 1 - n : n;
+  return slice(new Tensor(input.dtype, [rows, length], sorted), [0, column], [rows, 1]).reshape(
+    input.shape.slice(0, -1),
+  );
+};
+
+/** A row with a prediction that is not finite, or with a target that is no class, is never a hit. */
+function inTopK(predictions: Tensor, targets: Tensor, k: number): Tensor {
+  requireRank("predictions", predictions, 2);
+  const [rows, classes] = predictions.shape;
+  const hits = vectorOf("targets", targets, rows).map((target, row) => {
+    const scores = predictions.numbers.subarray(row * classes, (row + 1) * classes);
+    if (target < 0 || target >= classes || !scores.every(Number.isFinite)) return false;
+    return scores.filter((score) => score > scores[target]).length < k;
+  });
+  return Tensor.of("bool", hits);
+}
+
+function searchSorted(goesBefore: (entry: Element, value: Element) => boolean): Kernel {
+  return ([sorted, values], attrs) => {
+    requireRank("sorted_inputs", sorted, 2);
+    requireRank("values", values, 2);
+    requireShape("values", values, values.shape.with(0, sorted.shape[0]));
+    const places = Int32Array.from({ length: values.size }, (_, i) => {
+      const start = Math.floor(i / values.shape[1]) * sorted.shape[1];
+      let [low, high] = [0, sorted.shape[1]];
+      while (low < high) {
+        const middle = (low + high) >>> 1;
+        if (goesBefore(sorted.data[start + middle], values.data[i])) low = middle + 1;
+        else high = middle;
+      }
+      return low;
+    });
+    return Tensor.of(attrs.type("out_type"), places, values.shape);
+  };
+}
+
+export const rankingKernels: Kernels = {
+  TopK: ([input], attrs) => topK(input, attrs.int("k"), "int32"),
+  TopKV2: ([input, k], attrs) => topK(input, scalarOf("k", k), attrs.type("index_type")),
+  NthElement: nthElement,
+  InTopK: ([predictions, targets], attrs) => inTopK(predictions, targets, attrs.int("k")),
+  InTopKV2: ([predictions, targets, k]) => inTopK(predictions, targets, scalarOf("k", k)),
+  LowerBound: searchSorted((entry, value) => entry < value),
+  UpperBound: searchSorted((entry, value) => !(value < entry)),
+};

@@ -1,0 +1,14 @@
+import type { Kernels } from "../kernel.js";
+import { colorKernels } from "./color.js";
+import { cropKernels } from "./crop.js";
+import { resizeKernels } from "./resize.js";
+import { scaleAndTranslateKernels } from "./scale-and-translate.js";
+import { suppressionKernels } from "./suppression.js";
+
+export const imageKernels: Kernels = {
+  ...colorKernels,
+  ...cropKernels,
+  ...resizeKernels,
+  ...scaleAndTranslateKernels,
+  ...suppressionKernels,
+};
