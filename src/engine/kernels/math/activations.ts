@@ -59,11 +59,11 @@ const GRADIENTS_FROM_OUTPUTS = {
     complex: gatedBy((y) => complex.neg(complex.mul(y, y))),
   },
   SqrtGrad: {
-    float: (y, dy) => (dy === 0 ? 0 : (0.5 * dy) / y),
+    float: (y, dy, { round }) => (dy === 0 ? 0 : round(0.5 / y) * dy),
     complex: gatedBy((y) => complex.div(complex.of(0.5), y)),
   },
   RsqrtGrad: {
-    float: (y, dy, { round }) => (dy === 0 ? 0 : -0.5 * round(dy * y) * round(y * y)),
+    float: (y, dy, { round }) => (dy === 0 ? 0 : round(-0.5 * round(y * y)) * round(dy * y)),
     complex: gatedBy((y) => complex.scale(complex.mul(y, complex.mul(y, y)), -0.5)),
   },
 } satisfies Record<string, Formulas>;

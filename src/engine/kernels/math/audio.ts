@@ -19,7 +19,8 @@ interface Share {
   readonly weight: number;
 }
 
-function melShares(binCount: number, sampleRate: number, bandCount: number, attrs: Attrs): Share[] {
+/** `undefined` if the bands reach past the highest frequency that was sampled. */
+function melShares(binCount: number, sampleRate: number, bandCount: number, attrs: Attrs): Share[] | undefined {
   const [lowest, highest] = [attrs.float("lower_frequency_limit"), attrs.float("upper_frequency_limit")];
   if (binCount < 2) throw new OpError(`The spectrogram needs at least 2 frequency bins, but has ${binCount}`);
   if (!(lowest >= 0 && highest > lowest)) {
@@ -28,8 +29,7 @@ function melShares(binCount: number, sampleRate: number, bandCount: number, attr
   const spacing = (melOf(highest) - melOf(lowest)) / (bandCount + 1);
   const binWidth = sampleRate / 2 / (binCount - 1);
   const lastBin = Math.floor(highest / binWidth);
-  // TensorFlow logs an error here, and takes every band for silent.
-  if (lastBin >= binCount) return [];
+  if (lastBin >= binCount) return undefined;
   const shares: Share[] = [];
   for (let bin = Math.floor(1.5 + lowest / binWidth); bin <= lastBin; bin++) {
     const position = (melOf(bin * binWidth) - melOf(lowest)) / spacing;
@@ -95,6 +95,8 @@ export const audioKernels: Kernels = {
     });
 
     const result = Tensor.zeros("float32", [channelCount, frameCount, termCount]);
+    // TensorFlow only logs an error here, and leaves the coefficients at zero.
+    if (!shares) return result;
     const [powers, terms, bands] = [spectrogram.numbers, result.numbers, new Float64Array(bandCount)];
     const meter = new Meter();
     for (let row = 0; row < channelCount * frameCount; row++) {

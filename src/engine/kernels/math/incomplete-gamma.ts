@@ -9,14 +9,14 @@ export interface GammaTail {
   /** Whether it is the integral from `x` up, rather than from 0 to `x`. */
   readonly isUpper: boolean;
   readonly sum: number;
-  /** The sum's derivative by `a`. */
+  /** The sum's derivative by `a`. The lower tail's leaves out its common factor 1/a, which belongs with Γ(a). */
   readonly slope: number;
 }
 
 /** The series 1/a + x/(a(a+1)) + … */
 function lowerTail(a: number, x: number): GammaTail {
-  let [term, logSlope] = [1 / a, -1 / a];
-  let [sum, slope] = [term, term * logSlope];
+  let [term, logSlope] = [1 / a, 0];
+  let [sum, slope] = [term, 0];
   for (let n = 1; n < MAX_TERMS && term > sum * Number.EPSILON; n++) {
     term *= x / (a + n);
     logSlope -= 1 / (a + n);

@@ -7,6 +7,7 @@ import type { Kernels } from "../kernel.js";
 import { unbroadcastKernelOf } from "./activations.js";
 import { BINARY } from "./binary.js";
 import { requireSameShape } from "./checks.js";
+import type { Formulas } from "./loops.js";
 import { applying, QUICK_BATCH, sweep } from "./sweep.js";
 import { toBool } from "./unary.js";
 
@@ -58,9 +59,13 @@ export function fromParts(parts: Tensor): Tensor {
   return new Tensor(parts.dtype === "float32" ? "complex64" : "complex128", parts.shape.slice(0, -1), parts.data);
 }
 
+// Unlike Maximum and Minimum, these ignore a bound that is NaN.
+const AT_MOST: Formulas = { any: (x, high) => (high < x ? high : x) };
+const AT_LEAST: Formulas = { any: (x, low) => (x < low ? low : x) };
+
 function* clipping(x: Tensor, low: Tensor, high: Tensor): Work<Tensor> {
   if (isComplex(x.dtype)) return fromParts(yield* clipping(partsOf(x), partsOf(low), partsOf(high)));
-  return yield* applying(BINARY.Maximum, yield* applying(BINARY.Minimum, x, high), low);
+  return yield* applying(AT_LEAST, yield* applying(AT_MOST, x, high), low);
 }
 
 export const mixingKernels: Kernels = {

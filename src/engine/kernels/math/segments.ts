@@ -121,7 +121,9 @@ function sparseKernel(divisor?: Divisor): Kernel {
     const count = segmentCount ? countOf("num_segments", segmentCount) : (ids.at(-1) ?? -1) + 1;
     requireWithin("segment_ids", ids, count);
     requireWithin("indices", sources, data.shape[0]);
-    const totals = yield* foldingRows(SUM, data, count, ids, sources);
+    // Unlike in other sums, float16 is added up in float32.
+    const terms = data.dtype === "float16" ? new Tensor("float32", data.shape, data.data) : data;
+    const totals = yield* foldingRows(SUM, terms, count, ids, sources);
     return roundTotals(yield* dividingBySize(totals, ids, divisor), data.dtype);
   };
 }

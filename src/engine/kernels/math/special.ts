@@ -69,7 +69,7 @@ function incompleteGamma(a: number, x: number, wantsUpper: boolean): number {
   const factor = gammaDensityTimesX(a, x);
   const { isUpper, sum } = gammaTail(a, x);
   const tail = factor === 0 ? 0 : factor * sum;
-  return isUpper === wantsUpper ? tail : 1 - tail;
+  return isUpper === wantsUpper ? tail : Math.max(1 - tail, 0);
 }
 
 /** The lower function's derivative by `a`, over `gammaDensityTimesX`. */
@@ -78,7 +78,7 @@ function scaledGammaSlope(a: number, x: number): number {
   if (!(a > 0 && x > 0)) return NaN;
   if (gammaDensityTimesX(a, x) === 0) return 0;
   const { isUpper, sum, slope } = gammaTail(a, x);
-  return (isUpper ? -1 : 1) * (slope + sum * (Math.log(x) - digamma(a)));
+  return (isUpper ? -1 : 1) * (slope + sum * (Math.log(x) - digamma(isUpper ? a : a + 1)));
 }
 
 function incompleteBeta(a: number, b: number, x: number): number {
@@ -88,9 +88,9 @@ function incompleteBeta(a: number, b: number, x: number): number {
   return orAtRangeError(() => cephes().incbet(a, b, x), +(x > a / (a + b)));
 }
 
-/** A function of positive numbers that has a pole at zero. */
-function withPole(name: "ei" | "k0" | "k0e" | "k1" | "k1e" | "y0" | "y1", atZero: number): (x: number) => number {
-  return (x) => (x > 0 ? cephes()[name](x) : x === 0 ? atZero : NaN);
+/** A function of positive numbers that has a pole at zero. TensorFlow gives most of them that value below zero too. */
+function withPole(name: "ei" | "k0" | "k0e" | "k1" | "k1e" | "y0" | "y1", atZero: number, below = atZero): (x: number) => number {
+  return (x) => (x > 0 ? cephes()[name](x) : x === 0 ? atZero : x < 0 ? below : NaN);
 }
 
 function fresnel(x: number, part: "ssa" | "cca"): number {
@@ -111,7 +111,7 @@ const SPECIAL: Record<string, NonNullable<Formulas["float"]>> = {
   },
   Igamma: (a, x) => incompleteGamma(a, x, false),
   Igammac: (a, x) => incompleteGamma(a, x, true),
-  IgammaGradA: (a, x) => scaledGammaSlope(a, x) * gammaDensityTimesX(a, x),
+  IgammaGradA: (a, x) => (x === 0 ? 0 : scaledGammaSlope(a, x) * gammaDensityTimesX(a, x)),
   RandomGammaGrad: (a, sample) => (sample === Infinity ? 0 : -sample) * scaledGammaSlope(a, sample),
 
   // The growing factor overflows on its own, a little before the product would.
@@ -126,10 +126,10 @@ const SPECIAL: Record<string, NonNullable<Formulas["float"]>> = {
   BesselK0e: withPole("k0e", Infinity),
   BesselK1e: withPole("k1e", Infinity),
   BesselY0: withPole("y0", -Infinity),
-  BesselY1: withPole("y1", -Infinity),
+  BesselY1: withPole("y1", NaN, -Infinity),
 
   Dawsn: (x) => cephes().dawsn(x),
-  Expint: withPole("ei", -Infinity),
+  Expint: withPole("ei", -Infinity, NaN),
   FresnelSin: (x) => fresnel(x, "ssa"),
   FresnelCos: (x) => fresnel(x, "cca"),
   Spence: (x) => (x >= 0 ? cephes().spence(x) : NaN),

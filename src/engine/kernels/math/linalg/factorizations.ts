@@ -75,18 +75,18 @@ export function* factoringCholesky(matrix: Matrix): Work<Matrix | undefined> {
   return upper.adjoint();
 }
 
-/** Multiplies the rows and columns of `target` from `k` on by I - τvv*, where v is 1 followed by `tail`. */
-function* reflecting(target: Matrix, k: number, tail: readonly Complex[], tau: Complex): Work<void> {
+/** Multiplies the rows of `target` from `k` on, in the columns from `start` on, by I - τvv*, where v is 1 followed by `tail`. */
+function* reflecting(target: Matrix, k: number, tail: readonly Complex[], tau: Complex, start: number): Work<void> {
   if (complex.isZero(tau)) return;
   const vector = [complex.ONE, ...tail];
   const projection = new Matrix(target.dtype, 1, target.columns);
   const meter = new Meter();
   for (const [i, element] of vector.entries()) {
-    projection.subtractRow(0, complex.neg(complex.conj(element)), target, k + i, k);
+    projection.subtractRow(0, complex.neg(complex.conj(element)), target, k + i, start);
     if (meter.isDueAfter(target.columns)) yield;
   }
   for (const [i, element] of vector.entries()) {
-    target.subtractRow(k + i, target.product(tau, element), projection, 0, k);
+    target.subtractRow(k + i, target.product(tau, element), projection, 0, start);
     if (meter.isDueAfter(target.columns)) yield;
   }
   if (vector.length * target.columns > 4096) yield;
@@ -102,11 +102,11 @@ export function* factoringQr(matrix: Matrix, rank: number): Work<[Matrix, Matrix
     const diagonal = complex.of((head.re >= 0 ? -1 : 1) * Math.sqrt(head.re ** 2 + rest));
     const tau = rest === 0 ? complex.ZERO : matrix.quotient(complex.sub(diagonal, head), diagonal);
     const tail = below.map((element) => matrix.quotient(element, complex.sub(head, diagonal)));
-    yield* reflecting(matrix, k, tail, complex.conj(tau));
+    yield* reflecting(matrix, k, tail, complex.conj(tau), k);
     if (rest !== 0) matrix.set(k, k, diagonal);
     reflections.push([tail, tau]);
   }
   const q = Matrix.identity(matrix.dtype, matrix.rows, rank);
-  for (let k = reflections.length - 1; k >= 0; k--) yield* reflecting(q, k, ...reflections[k]);
+  for (let k = reflections.length - 1; k >= 0; k--) yield* reflecting(q, k, ...reflections[k], 0);
   return [q, matrix.upperTriangle(rank)];
 }

@@ -1,4 +1,5 @@
 import { OpError } from "../../../errors.js";
+import { isComplex } from "../../../tensor/dtype.js";
 import { broadcastShapes, formatShape } from "../../../tensor/shape.js";
 import { broadcastTo } from "../../../tensor/strided.js";
 import { Tensor } from "../../../tensor/tensor.js";
@@ -38,10 +39,10 @@ function* logDeterminant(matrix: Matrix): Work<[Complex, number]> {
   let [sign, logarithm] = [complex.of(swapCount % 2 === 0 ? 1 : -1), 0];
   for (let i = 0; i < packed.rows; i++) {
     logarithm += Math.log(packed.magnitude(i, i));
-    sign = packed.product(sign, complex.sign(packed.get(i, i)));
+    const pivot = packed.get(i, i);
+    sign = packed.product(sign, isComplex(matrix.dtype) ? complex.sign(pivot) : complex.of(Math.sign(pivot.re)));
   }
-  // TensorFlow takes a NaN determinant for zero.
-  return Number.isFinite(logarithm) ? [sign, logarithm] : [complex.ZERO, logarithm > 0 ? Infinity : -Infinity];
+  return [sign, logarithm];
 }
 
 function scalarLike(matrix: Matrix, value: Complex): Matrix {
@@ -59,14 +60,18 @@ function rotated(vectors: Tensor, distance: number): Tensor {
 const ONCE_BATCHED: Record<string, Kernel> = {
   Cholesky([x]) {
     const size = squareSizeOf(x);
+    // TensorFlow does not fail on a matrix that is not positive definite. It fills in NaN, or 0 for complex numbers.
+    const filler = isComplex(x.dtype) ? complex.ZERO : complex.of(NaN);
     return mappingMatrices([x], [{ shape: [size, size] }], function* (matrix) {
       const factor = yield* factoringCholesky(matrix);
-      return [factor ?? matrix.build(size, size, (row, column) => (column > row ? complex.ZERO : complex.of(NaN)))];
+      return [factor ?? matrix.build(size, size, (row, column) => (column > row ? complex.ZERO : filler))];
     });
   },
 
   MatrixInverse([x], attrs) {
     const size = squareSizeOf(x);
+    // TensorFlow does not fail on a matrix that is not positive definite. It fills in NaN, or 0 for complex numbers.
+    const filler = isComplex(x.dtype) ? complex.ZERO : complex.of(NaN);
     return mappingMatrices([x], [{ shape: [size, size] }], function* (matrix) {
       const factors = yield* factoringInvertible(attrs.bool("adjoint") ? matrix.adjoint() : matrix);
       return [yield* solvingLu(factors, Matrix.identity(x.dtype, size))];
