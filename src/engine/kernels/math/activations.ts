@@ -2,10 +2,24 @@ import type { Kernel, Kernels } from "../kernel.js";
 import { requireSameShape } from "./checks.js";
 import * as complex from "./complex.js";
 import type { Formulas } from "./loops.js";
+import type { Precision } from "./precision.js";
 import { kernelOf, kernelsOf } from "./sweep.js";
 
 const SELU_SCALE = 1.0507009873554805;
 const SELU_SCALE_ALPHA = 1.7580993408473768;
+
+// Where these reach exactly 1 decides whether log(1 - y) is -Inf. TensorFlow's float32 versions get there early.
+const SIGMOID_SATURATION_32 = Math.fround(24 * Math.LN2);
+const TANH_SATURATION_32 = 7.998811721801758;
+
+function sigmoid(x: number, _: number, { round, bits }: Precision): number {
+  const odds = round(Math.exp(x));
+  return odds === Infinity || (bits === 32 && x >= SIGMOID_SATURATION_32) ? 1 : odds / round(1 + odds);
+}
+
+function tanh(x: number, _: number, { bits }: Precision): number {
+  return bits === 32 && Math.abs(x) >= TANH_SATURATION_32 ? Math.sign(x) : Math.tanh(x);
+}
 
 export const ACTIVATIONS = {
   Relu: { float: (x) => Math.max(x, 0), int: (x) => Math.max(x, 0), bigint: (x) => (x > 0n ? x : 0n) },
@@ -21,10 +35,10 @@ export const ACTIVATIONS = {
   Softplus: { float: (x) => (x > 40 ? x : Math.log1p(Math.exp(x))) },
   Softsign: { float: (x, _, { round }) => x / round(Math.abs(x) + 1) },
   Sigmoid: {
-    float: (x) => 1 / (1 + Math.exp(-x)),
+    float: sigmoid,
     complex: (z) => complex.reciprocal(complex.add(complex.ONE, complex.exp(complex.neg(z)))),
   },
-  Tanh: { float: Math.tanh, complex: complex.tanh },
+  Tanh: { float: tanh, complex: complex.tanh },
 } satisfies Record<string, Formulas>;
 
 /** These take the incoming gradient first, and then the forward op's input (its output for Elu and Selu). */

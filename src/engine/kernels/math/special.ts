@@ -126,7 +126,7 @@ const SPECIAL: Record<string, NonNullable<Formulas["float"]>> = {
   BesselK0e: withPole("k0e", Infinity),
   BesselK1e: withPole("k1e", Infinity),
   BesselY0: withPole("y0", -Infinity),
-  BesselY1: withPole("y1", NaN, -Infinity),
+  BesselY1: withPole("y1", -Infinity),
 
   Dawsn: (x) => cephes().dawsn(x),
   Expint: withPole("ei", -Infinity, NaN),

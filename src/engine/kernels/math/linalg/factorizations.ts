@@ -92,8 +92,9 @@ function* reflecting(target: Matrix, k: number, tail: readonly Complex[], tau: C
   if (vector.length * target.columns > 4096) yield;
 }
 
-/** Q with `rank` columns, and R. Householder reflections are chosen as in LAPACK, which fixes the signs. */
-export function* factoringQr(matrix: Matrix, rank: number): Work<[Matrix, Matrix]> {
+/** Q, which is square if `isFull`, and R. Householder reflections are chosen as in LAPACK, which fixes the signs. */
+export function* factoringQr(matrix: Matrix, isFull: boolean): Work<[Matrix, Matrix]> {
+  const rank = isFull ? matrix.rows : Math.min(matrix.rows, matrix.columns);
   const reflections: [Complex[], Complex][] = [];
   for (let k = 0; k < Math.min(matrix.rows, matrix.columns); k++) {
     const head = matrix.get(k, k);
@@ -107,6 +108,7 @@ export function* factoringQr(matrix: Matrix, rank: number): Work<[Matrix, Matrix
     reflections.push([tail, tau]);
   }
   const q = Matrix.identity(matrix.dtype, matrix.rows, rank);
-  for (let k = reflections.length - 1; k >= 0; k--) yield* reflecting(q, k, ...reflections[k], 0);
+  // The columns before k are zero in these rows. TensorFlow skips them only in a full Q, which limits how NaN spreads.
+  for (let k = reflections.length - 1; k >= 0; k--) yield* reflecting(q, k, ...reflections[k], isFull ? k : 0);
   return [q, matrix.upperTriangle(rank)];
 }

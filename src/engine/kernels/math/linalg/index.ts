@@ -131,9 +131,10 @@ export const linalgKernels: Kernels = {
 
   Qr([x], attrs) {
     const [rows, columns] = dimensionsOf(x);
-    const rank = attrs.bool("full_matrices") ? rows : Math.min(rows, columns);
+    const isFull = attrs.bool("full_matrices");
+    const rank = isFull ? rows : Math.min(rows, columns);
     return mappingMatrices([x], [{ shape: [rows, rank] }, { shape: [rank, columns] }], (matrix) =>
-      factoringQr(matrix, rank),
+      factoringQr(matrix, isFull),
     );
   },
 
