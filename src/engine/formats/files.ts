@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { realpathSync, type Stats } from "node:fs";
-import { type FileHandle, open, realpath, rename, rm, stat } from "node:fs/promises";
+import { type FileHandle, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { messageOf, UserError } from "../errors.js";
-import { formatBytes } from "../wording.js";
+import { byteStringOf } from "../tensor/text.js";
+import { formatBytes, printable } from "../wording.js";
 
 /** Protocol buffers end here too, so TensorFlow writes no larger graph. */
 export const MAX_FILE_BYTES = 2 ** 31 - 1;
@@ -76,6 +77,19 @@ export function readFileStart(path: string, what: string, length: number): Promi
   return readFrom(path, what, (size) => Math.min(size, length));
 }
 
+export async function listFolder(folder: string): Promise<string[]> {
+  try {
+    return (await readdir(folder)).sort();
+  } catch (error) {
+    throw fileError(`list the folder ${folder}`, error);
+  }
+}
+
+/** Whether these are the first bytes of the stand-in that Git leaves where a large file was not fetched. */
+export function isGitLfsPointer(start: Uint8Array): boolean {
+  return byteStringOf(start.subarray(0, 64)).startsWith("version https://git-lfs.");
+}
+
 /** Writes beside the file and then renames, so that the path holds either the old content or all of the new. */
 export async function writeWholeFile(path: string, bytes: Uint8Array): Promise<void> {
   const action = `write ${path}`;
@@ -111,17 +125,25 @@ function realPathOf(path: string): string {
   }
 }
 
-function isInside(path: string, folder: string): boolean {
+export function isInside(path: string, folder: string): boolean {
   const route = relative(folder, path);
   return route !== ".." && !route.startsWith(`..${sep}`) && !isAbsolute(route);
 }
 
+/** A file's folder, and that of its target if it is a link: download caches link each file of a model into one store. */
+export function foldersOf(file: string): string[] {
+  const [folder, store] = [dirname(file), dirname(realPathOf(file))];
+  return store === realPathOf(folder) ? [folder] : [folder, store];
+}
+
 /** The real path of a file that a model names, which must lie in one of the folders. A relative one starts at the first. */
 export function confine(path: string, folders: readonly string[]): string {
-  const real = realPathOf(resolve(folders[0] ?? "", path));
+  const named = resolve(folders[0] ?? "", path);
+  const real = realPathOf(named);
   if (folders.some((folder) => isInside(real, realPathOf(resolve(folder))))) return real;
+  const isLink = folders.some((folder) => isInside(named, resolve(folder)));
   throw new UserError(
-    `The model names the file ${path}, which is outside its folder. TensorStep reads nothing outside. ` +
-      "Copy the file into the model's folder, and name it there.",
+    `The model names the file ${printable(path)}, which ${isLink ? "links to a place" : "is"} outside its folder. ` +
+      `TensorStep reads nothing outside. Copy the file into the model's folder${isLink ? "" : ", and name it there"}.`,
   );
 }

@@ -1,33 +1,118 @@
-import { dirname, resolve } from "node:path";
+/** Opens a model of any format, told by its content. Each reader is loaded when it is needed, for a quick start. */
+import { resolve } from "node:path";
 import { messageOf, UserError } from "../errors.js";
-import { Graph } from "../graph/graph.js";
 import type { GraphDef } from "../graph/messages.js";
 import { decodeMessage, graphSchema } from "../graph/schema.js";
-import { readWholeFile } from "./files.js";
+import { formatBytes, listOf, printable } from "../wording.js";
+import { bareModel, type ProtoFile } from "./bare-model.js";
+import { isGitLfsPointer, readFileStart, readWholeFile, statIfThere } from "./files.js";
 import type { Model } from "./model.js";
+import { binaryFormatOf } from "./wire.js";
 
 export interface LoadOptions {
   /** A checkpoint's prefix, its folder, or one of its files. */
   readonly checkpoint?: string;
 }
 
-export async function loadModel(path: string, options: LoadOptions = {}): Promise<Model> {
-  if (options.checkpoint !== undefined) throw new UserError("TensorStep cannot restore checkpoints.");
-  const file = resolve(path);
-  const bytes = await readWholeFile(file, "model");
-  let def: GraphDef;
-  try {
-    def = decodeMessage(graphSchema("GraphDef"), bytes);
-  } catch (error) {
-    throw new UserError(`${path} is not a binary GraphDef: ${messageOf(error)}`);
+type ProtoFormat = NonNullable<ReturnType<typeof binaryFormatOf>>;
+
+/** Enough to reach the first node of a SavedModel, past the signatures of all the ops that it uses. */
+const SNIFFED_BYTES = 2 ** 22;
+/** JavaScript's strings end a little above this. */
+const MAX_TEXT_BYTES = 500 * 2 ** 20;
+
+/** The top-level fields that tell text formats apart. */
+const TEXT_FORMATS: readonly [ProtoFormat, readonly string[]][] = [
+  ["SavedModel", ["meta_graphs", "saved_model_schema_version"]],
+  ["MetaGraph", ["graph_def", "meta_info_def"]],
+  ["GraphDef", ["node", "library", "versions"]],
+];
+
+export async function loadModel(path: string, { checkpoint }: LoadOptions = {}): Promise<Model> {
+  const file = await modelFileAt(resolve(path));
+  const start = await readFileStart(file, "model", SNIFFED_BYTES);
+  if (start.length === 0) throw new UserError(`${file} is empty. Save or copy the model again.`);
+  if (isGitLfsPointer(start)) {
+    throw new UserError(`${file} is a Git LFS pointer, not the model itself. Fetch that with \`git lfs pull\`.`);
   }
+  const format = binaryFormatOf(start);
+  if (!format && !isText(start)) throw await (await import("./foreign.js")).notAModel(file, start);
+  const bytes = start.length < SNIFFED_BYTES ? start : await readWholeFile(file, "model");
+  return format ? loadProto(format, binaryFile(file, format, bytes), checkpoint) : loadText(file, bytes, checkpoint);
+}
+
+async function modelFileAt(path: string): Promise<string> {
+  const stats = await statIfThere(path);
+  if (stats?.isDirectory()) return (await import("./model-folder.js")).modelFileIn(path);
+  if (!stats && (await statIfThere(`${path}.index`))) throw await checkpointError(path);
+  return path;
+}
+
+async function checkpointError(path: string): Promise<UserError> {
+  return new UserError(`${path} is ${await (await import("./foreign.js")).checkpointAdvice(path)}`);
+}
+
+/** Binary formats have control bytes from their start. */
+function isText(start: Uint8Array): boolean {
+  return start.subarray(0, 256).every((byte) => byte >= 0x20 || (byte >= 0x09 && byte <= 0x0d));
+}
+
+function binaryFile(file: string, format: ProtoFormat, bytes: Uint8Array): ProtoFile {
   return {
-    format: "GraphDef",
     file,
-    graph: new Graph(def),
-    signatures: new Map(),
-    setup: [],
-    restoresVariables: false,
-    readableFolders: [dirname(file)],
+    read(type) {
+      try {
+        return { message: decodeMessage(type, bytes) };
+      } catch (error) {
+        const how = error instanceof RangeError ? "cut short or damaged" : `damaged (${messageOf(error)})`;
+        throw new UserError(`The ${format} ${file} is ${how}. Save or copy it again.`);
+      }
+    },
   };
+}
+
+async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): Promise<Model> {
+  if (bytes.length > MAX_TEXT_BYTES) {
+    throw new UserError(
+      `${file} takes ${formatBytes(bytes.length)}, and the limit for text is 500 MiB. Save it in binary.`,
+    );
+  }
+  const text = new TextDecoder().decode(bytes);
+  if (/^\s*\{/.test(text)) {
+    const model = await (await import("./tfjs/graph-model.js")).loadJsonModel(file, text);
+    return restoring(model, checkpoint);
+  }
+  if (/^\s*<(!doctype html|html)/i.test(text)) {
+    throw new UserError(`${file} is a web page, not a model. Download the raw file instead of the page that shows it.`);
+  }
+
+  const { readTextMessage, topLevelFields } = await import("./text/read.js");
+  const fields = topLevelFields(text);
+  const format = TEXT_FORMATS.find(([, telling]) => telling.some((field) => fields.includes(field)))?.[0];
+  if (format) return loadProto(format, { file, read: (type) => readTextMessage(text, type, file) }, checkpoint);
+  if (fields.includes("model_checkpoint_path")) {
+    throw new UserError(`${file} only lists checkpoints. Open its folder, or a .meta file there.`);
+  }
+  const seen = listOf(
+    [...new Set(fields)].map((field) => `"${printable(field.slice(0, 40))}"`),
+    3,
+  );
+  throw new UserError(
+    `${file} is text, but not a TensorFlow graph: it has ${seen ? `${seen} where a graph has` : "no"} "node { … }" entries. ` +
+      "Write a graph with tf.io.write_graph, or open a SavedModel.",
+  );
+}
+
+async function loadProto(format: ProtoFormat, source: ProtoFile, checkpoint?: string): Promise<Model> {
+  if (format === "GraphDef") {
+    const { message, lines } = source.read<GraphDef>(graphSchema("GraphDef"));
+    return restoring(bareModel(format, source.file, message, lines), checkpoint);
+  }
+  const { loadMetaGraph, loadSavedModel } = await import("./meta-graph.js");
+  return (format === "MetaGraph" ? loadMetaGraph : loadSavedModel)(source, checkpoint);
+}
+
+async function restoring(model: Model, checkpoint?: string): Promise<Model> {
+  if (checkpoint === undefined) return model;
+  return (await import("./checkpoint/restore-plan.js")).withNamedCheckpoint(model, checkpoint);
 }

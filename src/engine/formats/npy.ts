@@ -133,7 +133,7 @@ function unreadableType(code: string, fileName: string): UserError {
 }
 
 /** A copy with the bytes of each word reversed. */
-export function swapBytes(bytes: Uint8Array, wordWidth: number): Uint8Array {
+function swapBytes(bytes: Uint8Array, wordWidth: number): Uint8Array {
   const copy = Buffer.from(bytes);
   return wordWidth === 8 ? copy.swap64() : wordWidth === 4 ? copy.swap32() : wordWidth === 2 ? copy.swap16() : copy;
 }

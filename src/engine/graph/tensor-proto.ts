@@ -65,7 +65,7 @@ function resourceHandle({ name }: ResourceHandleProto): Handle {
   return { kind: "resource", label: name };
 }
 
-function listedValues(dtype: DType, proto: TensorProto): Tensor {
+export function listedValues(dtype: DType, proto: TensorProto): Tensor {
   switch (dtype) {
     case "float16":
     case "bfloat16":

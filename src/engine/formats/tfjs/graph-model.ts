@@ -1,0 +1,138 @@
+import { UserError } from "../../errors.js";
+import { parseEndpoint } from "../../graph/graph.js";
+import type { GraphDef, NodeDef, TensorProto } from "../../graph/messages.js";
+import { graphSchema } from "../../graph/schema.js";
+import { dtypeFromProto, shapeFromProto, tensorToProto } from "../../graph/tensor-proto.js";
+import { isComplex } from "../../tensor/dtype.js";
+import { formatShape, sizeOf } from "../../tensor/shape.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { printable } from "../../wording.js";
+import { bareModel, orCannotRun } from "../bare-model.js";
+import type { Model, Signature } from "../model.js";
+import { metaGraphSchema, type SignatureDef, signatureFrom } from "../signatures.js";
+import { isObject, type JsonObject, messageFromJson, parseJson } from "./json.js";
+import { allNodes, mergeInitializer, repairGraph } from "./repairs.js";
+import { readWeights } from "./weights.js";
+
+/** A TF.js graph model, or a GraphDef in protobuf's JSON form. */
+export async function loadJsonModel(file: string, text: string): Promise<Model> {
+  const json = parseJson(text, file);
+  const graphFrom = (part: unknown): GraphDef => messageFromJson(graphSchema("GraphDef"), part, file);
+  if (Array.isArray(json.node)) return bareModel("GraphDef", file, graphFrom(json));
+  if (!isObject(json.modelTopology) || !json.modelTopology.node) throw notAGraphModel(json, file);
+
+  const def = graphFrom(json.modelTopology);
+  const initializer = json.modelInitializer ? graphFrom(json.modelInitializer) : undefined;
+  const constants = constantsByName(initializer ? [...allNodes(def), ...initializer.node] : allNodes(def));
+  const signature = (isObject(json.userDefinedMetadata) && json.userDefinedMetadata.signature) || json.signature;
+  const captures = capturedTables(signature, json.initializerSignature);
+  const targets = initializer ? mergeInitializer(def, initializer, captures) : [];
+  repairGraph(def);
+
+  const model: Model = {
+    ...bareModel("TF.js graph model", file, def),
+    signatures: new Map(signature ? [["serving_default", callableSignature(signature, captures, file)]] : []),
+    setup: targets.length > 0 ? [{ purpose: "run the model's initializer", feeds: new Map(), targets }] : [],
+    restoresVariables: true,
+  };
+  return orCannotRun(model, async () => {
+    const unfilled = new Set([...constants.values()].flat().filter(lacksValue));
+    await readWeights(json.weightsManifest, file, model.readableFolders, (name, weight) => {
+      // The manifest lists a name twice where the model and its initializer both have it, in that order.
+      const holders = constants.get(name) ?? [];
+      for (const node of holders) {
+        if (node !== holders[0] && !fits(node, weight)) continue;
+        fill(node, weight, file);
+        unfilled.delete(node);
+      }
+      holders.shift();
+    });
+    // Such a constant would read as zeros.
+    for (const { name } of unfilled) {
+      throw new UserError(`${file} has no weight for the constant "${printable(name)}". Convert the model again.`);
+    }
+    return model;
+  });
+}
+
+function notAGraphModel(json: JsonObject, file: string): UserError {
+  if (json.modelTopology || json.format === "layers-model") {
+    return new UserError(
+      `${file} is a TF.js layers model, which holds layers and no graph. Convert it with \`tensorflowjs_converter ` +
+        "--input_format=tfjs_layers_model --output_format=tfjs_graph_model`, and open the new model.json.",
+    );
+  }
+  if (json.class_name) {
+    return new UserError(
+      `${file} is the configuration of a Keras model, and holds no graph. Load the model with its weights, ` +
+        'call model.export("folder"), and open that folder.',
+    );
+  }
+  return new UserError(`${file} is JSON, but not a TF.js graph model: it has no "modelTopology". Open a model.json.`);
+}
+
+function valueOf(node: NodeDef): TensorProto | undefined {
+  return node.op === "Const" && node.attr.value?.value === "tensor" ? node.attr.value.tensor : undefined;
+}
+
+function constantsByName(nodes: readonly NodeDef[]): Map<string, NodeDef[]> {
+  const constants = new Map<string, NodeDef[]>();
+  for (const node of nodes) if (valueOf(node)) constants.set(node.name, [...(constants.get(node.name) ?? []), node]);
+  return constants;
+}
+
+function declaredShape(node: NodeDef): readonly number[] {
+  return shapeFromProto(valueOf(node)?.tensor_shape) ?? [];
+}
+
+function lacksValue(node: NodeDef): boolean {
+  const isFilled = (field: unknown): boolean =>
+    (Array.isArray(field) || field instanceof Uint8Array) && field.length > 0;
+  return sizeOf(declaredShape(node)) > 0 && !Object.values(valueOf(node) ?? {}).some(isFilled);
+}
+
+function fits(node: NodeDef, weight: Tensor): boolean {
+  const dtype = dtypeFromProto(valueOf(node)?.dtype ?? 0);
+  const isSameKind =
+    (dtype === "string") === (weight.dtype === "string") && isComplex(dtype) === isComplex(weight.dtype);
+  return isSameKind && sizeOf(declaredShape(node)) === weight.size;
+}
+
+/** TF.js has few types, so the converter stores an int64 or float64 constant narrowed. */
+function fill(node: NodeDef, weight: Tensor, file: string): void {
+  const [dtype, shape] = [dtypeFromProto(node.attr.value.tensor.dtype), declaredShape(node)];
+  if (!fits(node, weight)) {
+    throw new UserError(
+      `In ${file}, the constant "${printable(node.name)}" is ${dtype}${formatShape(shape)}, and its weight is ` +
+        `${weight.dtype}${formatShape(weight.shape)}. Convert the model again.`,
+    );
+  }
+  node.attr.value.tensor = tensorToProto(
+    dtype === weight.dtype ? weight.reshape(shape) : Tensor.of(dtype, weight.data, shape),
+  );
+}
+
+/** By the placeholder that takes a table, the initializer's tensor that gives it. A `resourceId` pairs them. */
+function capturedTables(signature: unknown, initializerSignature: unknown): Map<string, string> {
+  const resources = (part: unknown, side: string): [unknown, string][] =>
+    Object.entries(isObject(part) && isObject(part[side]) ? part[side] : {}).flatMap(([key, info]) =>
+      isObject(info) && info.resourceId != null
+        ? [[info.resourceId, typeof info.name === "string" ? info.name : key]]
+        : [],
+    );
+  const tables = new Map(resources(initializerSignature, "outputs"));
+  return new Map(
+    resources(signature, "inputs").flatMap(([id, input]) => {
+      const table = tables.get(id);
+      return table === undefined ? [] : [[parseEndpoint(input).node, table]];
+    }),
+  );
+}
+
+function callableSignature(json: unknown, captures: ReadonlyMap<string, string>, file: string): Signature {
+  const { inputs, outputs } = signatureFrom(messageFromJson<SignatureDef>(metaGraphSchema("SignatureDef"), json, file));
+  return {
+    inputs: new Map([...inputs].filter(([, { tensor }]) => !captures.has(parseEndpoint(tensor).node))),
+    outputs,
+  };
+}
