@@ -4,8 +4,8 @@ import { settle } from "../arithmetic.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Kernels } from "../kernel.js";
 import { countOf, requireRank } from "./checks.js";
-import { lineTransform, nextPowerOfTwo } from "./fourier.js";
-import { Meter, QUICK_BATCH } from "./sweep.js";
+import { newLine, nextPowerOfTwo, planningTransform } from "./fourier.js";
+import { Meter } from "./sweep.js";
 
 /** Keeps the logarithm of a silent band finite. */
 const QUIETEST_BAND = 1e-12;
@@ -63,18 +63,17 @@ export const audioKernels: Kernels = {
       { length: windowSize },
       (_, i) => 0.5 - 0.5 * Math.cos((2 * Math.PI * i) / windowSize),
     );
-    const [transform, line] = [lineTransform(length), new Float64Array(2 * length)];
-    const [samples, bins, meter] = [audio.numbers, result.numbers, new Meter(QUICK_BATCH)];
+    const [transform, line] = [yield* planningTransform(length), newLine(length)];
+    const [samples, bins] = [audio.numbers, result.numbers];
     for (let row = 0; row < channelCount * frameCount; row++) {
       const first = (row % frameCount) * stride * channelCount + Math.floor(row / frameCount);
       line.fill(0);
       for (let i = 0; i < windowSize; i++) line[2 * i] = samples[first + i * channelCount] * hann[i];
-      transform(line);
+      yield* transform(line);
       for (let bin = 0; bin < binCount; bin++) {
         const power = Math.fround(line[2 * bin] ** 2 + line[2 * bin + 1] ** 2);
         bins[row * binCount + bin] = isSquared ? power : Math.sqrt(power);
       }
-      if (meter.isDueAfter(length)) yield;
     }
     return settle(result);
   },

@@ -81,7 +81,7 @@ let copies = 0;
 
 /**
  * V8 inlines a formula only into a loop that has called no other, and closures of one function count as one loop. A
- * copy for each op and dtype is about ten times faster. The number keeps V8 from handing back an earlier copy.
+ * copy for each op and dtype is two to four times faster. The number keeps V8 from handing back an earlier copy.
  */
 function freshRealLoop(): typeof realLoop {
   return new Function(`return ${realLoop.toString()} // ${copies++}`)() as typeof realLoop;

@@ -89,7 +89,11 @@ function incompleteBeta(a: number, b: number, x: number): number {
 }
 
 /** A function of positive numbers that has a pole at zero. TensorFlow gives most of them that value below zero too. */
-function withPole(name: "ei" | "k0" | "k0e" | "k1" | "k1e" | "y0" | "y1", atZero: number, below = atZero): (x: number) => number {
+function withPole(
+  name: "ei" | "k0" | "k0e" | "k1" | "k1e" | "y0" | "y1",
+  atZero: number,
+  below = atZero,
+): (x: number) => number {
   return (x) => (x > 0 ? cephes()[name](x) : x === 0 ? atZero : x < 0 ? below : NaN);
 }
 

@@ -6,8 +6,7 @@ import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { casting } from "./cast.js";
 import { requireMinimumRank } from "./checks.js";
-import { conjugate, lineTransform } from "./fourier.js";
-import { Meter, QUICK_BATCH } from "./sweep.js";
+import { conjugate, newLine, planningTransform } from "./fourier.js";
 
 type Direction = "forward" | "inverse";
 
@@ -19,9 +18,8 @@ function* transforming(x: Tensor, axis: number, direction: Direction, length = x
   const result = Tensor.zeros("complex128", x.shape.with(axis, length));
   const [from, to, given] = [x.numbers, result.numbers, x.shape[axis]];
   const stride = 2 * sizeOf(x.shape.slice(axis + 1));
-  const [transform, line] = [lineTransform(length), new Float64Array(2 * length)];
+  const [transform, line] = [yield* planningTransform(length), newLine(length)];
   const scale = direction === "inverse" ? 1 / length : 1;
-  const meter = new Meter(QUICK_BATCH / 4);
   for (let block = 0; block * length * stride < to.length; block++) {
     for (let offset = 0; offset < stride; offset += 2) {
       for (let i = 0; i < length; i++) {
@@ -30,13 +28,12 @@ function* transforming(x: Tensor, axis: number, direction: Direction, length = x
         line[2 * i + 1] = i < given ? from[at + 1] : -from[at + 1];
       }
       if (direction === "inverse") conjugate(line);
-      transform(line);
+      yield* transform(line);
       if (direction === "inverse") conjugate(line);
       for (let i = 0, at = block * length * stride + offset; i < length; i++, at += stride) {
         to[at] = line[2 * i] * scale;
         to[at + 1] = line[2 * i + 1] * scale;
       }
-      if (meter.isDueAfter(length)) yield;
     }
   }
   return result;

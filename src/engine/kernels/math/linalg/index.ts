@@ -20,7 +20,9 @@ import {
   solvingLu,
   substituting,
 } from "./factorizations.js";
+import { leastSquaresKernel } from "./least-squares.js";
 import { Matrix } from "./matrix.js";
+import { eigenKernel, svdKernel } from "./spectra.js";
 
 /** Only a pivot of exactly zero fails. A nearly singular matrix gives huge numbers. */
 function* factoringInvertible(matrix: Matrix): Work<LuFactors> {
@@ -58,6 +60,10 @@ function rotated(vectors: Tensor, distance: number): Tensor {
 
 /** These also go by their name with "Batch" in front, from when the plain op took one matrix. */
 const ONCE_BATCHED: Record<string, Kernel> = {
+  MatrixSolveLs: leastSquaresKernel,
+  SelfAdjointEigV2: eigenKernel,
+  Svd: svdKernel,
+
   Cholesky([x]) {
     const size = squareSizeOf(x);
     // TensorFlow does not fail on a matrix that is not positive definite. It fills in NaN, or 0 for complex numbers.

@@ -1,7 +1,9 @@
 import { type DType, isComplex, lanesOf } from "../../../tensor/dtype.js";
 import { type FloatArray, Tensor } from "../../../tensor/tensor.js";
+import type { Work } from "../../../work.js";
 import * as complex from "../complex.js";
 import type { Complex } from "../complex.js";
+import { Meter } from "../sweep.js";
 
 /**
  * A real or complex matrix that is being worked on. Elements are rounded to the dtype whenever they are stored, since
@@ -59,8 +61,30 @@ export class Matrix {
     return matrix;
   }
 
+  isFinite(): boolean {
+    return this.data.every(Number.isFinite);
+  }
+
+  /** A copy in double precision. */
+  widened(): Matrix {
+    const dtype = isComplex(this.dtype) ? "complex128" : "float64";
+    return new Matrix(dtype, this.rows, this.columns, Float64Array.from(this.data));
+  }
+
   adjoint(): Matrix {
     return this.build(this.columns, this.rows, (row, column) => complex.conj(this.get(column, row)));
+  }
+
+  *times(other: Matrix): Work<Matrix> {
+    const result = new Matrix(this.dtype, this.rows, other.columns);
+    const meter = new Meter();
+    for (let row = 0; row < this.rows; row++) {
+      for (let k = 0; k < this.columns; k++) {
+        result.subtractRow(row, complex.neg(this.get(row, k)), other, k);
+        if (meter.isDueAfter(other.columns + 8)) yield;
+      }
+    }
+    return result;
   }
 
   /** The first `rows` rows, with zeros below the diagonal. */
