@@ -66,18 +66,14 @@ const ONCE_BATCHED: Record<string, Kernel> = {
 
   Cholesky([x]) {
     const size = squareSizeOf(x);
-    // TensorFlow does not fail on a matrix that is not positive definite. It fills in NaN, or 0 for complex numbers.
-    const filler = isComplex(x.dtype) ? complex.ZERO : complex.of(NaN);
     return mappingMatrices([x], [{ shape: [size, size] }], function* (matrix) {
       const factor = yield* factoringCholesky(matrix);
-      return [factor ?? matrix.build(size, size, (row, column) => (column > row ? complex.ZERO : filler))];
+      return [factor ?? matrix.build(size, size, (row, column) => (column > row ? complex.ZERO : matrix.failureMark))];
     });
   },
 
   MatrixInverse([x], attrs) {
     const size = squareSizeOf(x);
-    // TensorFlow does not fail on a matrix that is not positive definite. It fills in NaN, or 0 for complex numbers.
-    const filler = isComplex(x.dtype) ? complex.ZERO : complex.of(NaN);
     return mappingMatrices([x], [{ shape: [size, size] }], function* (matrix) {
       const factors = yield* factoringInvertible(attrs.bool("adjoint") ? matrix.adjoint() : matrix);
       return [yield* solvingLu(factors, Matrix.identity(x.dtype, size))];

@@ -64,7 +64,7 @@ export function* factoringSvd(matrix: Matrix, isFull: boolean): Work<SingularFac
     return { values, u: v, v: u };
   }
   // Scaled, so that no square overflows.
-  const scale = matrix.data.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0) || 1;
+  const scale = (matrix.data as Float64Array).reduce((largest, value) => Math.max(largest, Math.abs(value)), 0) || 1;
   const rows = new Matrix(
     matrix.dtype,
     matrix.rows,

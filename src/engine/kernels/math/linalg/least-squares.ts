@@ -24,7 +24,8 @@ function* solvingNormalEquations(matrix: Matrix, rhs: Matrix, regularizer: numbe
 
 /** The shortest of the best solutions. */
 function* solvingByPseudoinverse(matrix: Matrix, rhs: Matrix): Work<Matrix> {
-  if (!matrix.isFinite()) return rhs.build(matrix.columns, rhs.columns, () => complex.of(NaN));
+  // TensorFlow finds that such a matrix has the rank 0.
+  if (!matrix.isFinite()) return rhs.build(matrix.columns, rhs.columns, () => complex.ZERO);
   const { values, u, v } = yield* factoringSvd(matrix.widened(), false);
   const epsilon = precisionOf(matrix.dtype).bits === 64 ? Number.EPSILON : 2 ** -23;
   const weights = yield* u.adjoint().times(rhs.widened());

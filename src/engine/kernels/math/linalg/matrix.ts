@@ -61,6 +61,11 @@ export class Matrix {
     return matrix;
   }
 
+  /** What TensorFlow fills a failed factorization with. It asks C++ for NaN, and for complex numbers that is 0. */
+  get failureMark(): Complex {
+    return isComplex(this.dtype) ? complex.ZERO : complex.of(NaN);
+  }
+
   isFinite(): boolean {
     return this.data.every(Number.isFinite);
   }

@@ -21,16 +21,17 @@ export const svdKernel: Kernel = function* ([x], attrs) {
   const outputs = shapes.slice(0, wantsVectors ? 3 : 1).map((shape) => ({ shape }));
   const results = yield* mappingMatrices([x], outputs, function* (matrix) {
     if (!matrix.isFinite())
-      return outputs.map(({ shape }) => matrix.build(shape[0], shape[1] ?? 1, () => complex.of(NaN)));
+      return outputs.map(({ shape }) => matrix.build(shape[0], shape[1] ?? 1, () => matrix.failureMark));
     const { values, u, v } = yield* factoringSvd(matrix.widened(), isFull);
     return [vectorLike(matrix, values), u, v].slice(0, outputs.length);
   });
-  return wantsVectors ? results : [...results, Tensor.zeros(x.dtype, [0]), Tensor.zeros(x.dtype, [0])];
+  return wantsVectors ? results : [...results, Tensor.zeros(x.dtype, []), Tensor.zeros(x.dtype, [])];
 };
 
 /** Eigenvalues in rising order, and their vectors, from the lower triangle alone. */
 function* diagonalizing(matrix: Matrix): Work<[Matrix, Matrix]> {
   const size = matrix.rows;
+  if (size === 1) return [vectorLike(matrix, [matrix.get(0, 0).re]), vectorLike(matrix, [1])];
   const negated = matrix.widened().build(size, size, (row, column) => {
     if (row === column) return complex.of(-matrix.get(row, row).re);
     return complex.neg(row > column ? matrix.get(row, column) : complex.conj(matrix.get(column, row)));
@@ -38,7 +39,7 @@ function* diagonalizing(matrix: Matrix): Work<[Matrix, Matrix]> {
   if (!negated.isFinite()) throw new OpError("Self-adjoint eigen decomposition failed: the input holds Inf or NaN");
 
   // The SVD of a positive definite matrix is its eigendecomposition, and a shift leaves the vectors as they are.
-  const shift = negated.data.reduce((norm, value) => Math.hypot(norm, value), 0);
+  const shift = (negated.data as Float64Array).reduce((norm, value) => Math.hypot(norm, value), 0);
   for (let i = 0; i < size; i++) negated.set(i, i, complex.of(negated.get(i, i).re + shift));
   const { values, u } = yield* factoringSvd(negated, false);
   return [
@@ -53,5 +54,5 @@ function* diagonalizing(matrix: Matrix): Work<[Matrix, Matrix]> {
 export const eigenKernel: Kernel = function* ([x], attrs) {
   const size = squareSizeOf(x);
   const [values, vectors] = yield* mappingMatrices([x], [{ shape: [size] }, { shape: [size, size] }], diagonalizing);
-  return [values, attrs.bool("compute_v") ? vectors : Tensor.zeros(x.dtype, [0])];
+  return [values, attrs.bool("compute_v") ? vectors : Tensor.zeros(x.dtype, [])];
 };
