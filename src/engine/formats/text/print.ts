@@ -1,4 +1,5 @@
 import protobuf from "protobufjs";
+import { MAX_FOLDED_ELEMENTS } from "../../graph/inference/rule.js";
 import { bigintOf, type GraphDef, type Int64, type NodeDef, type TensorProto } from "../../graph/messages.js";
 import { graphSchema } from "../../graph/schema.js";
 import { shapeFromProto, tensorFromProto } from "../../graph/tensor-proto.js";
@@ -9,8 +10,6 @@ import type { LineSpan } from "../model.js";
 import { type FieldRule, type MessageRule, ruleOf } from "./fields.js";
 import { writeBytes, writeFloat, writeString } from "./literals.js";
 
-/** A generated source keeps the data of numeric tensors up to this size. */
-export const MAX_PRINTED_ELEMENTS = 16;
 const MAX_PRINTED_BYTES = 1024;
 const LINE_WIDTH = 120;
 
@@ -134,7 +133,7 @@ function abridge(tensor: TensorProto): { shown: object; comment?: string } {
   const content = tensor.tensor_content;
   const listed = Object.values(tensor).reduce((count, field) => count + (Array.isArray(field) ? field.length : 0), 0);
   const bytes = tensor.string_val.reduce((count, string) => count + string.length, content.length);
-  const isLarge = size > MAX_PRINTED_ELEMENTS && (content.length > 0 || listed > MAX_PRINTED_ELEMENTS);
+  const isLarge = size > MAX_FOLDED_ELEMENTS && (content.length > 0 || listed > MAX_FOLDED_ELEMENTS);
   if (isLarge || bytes > MAX_PRINTED_BYTES) return { shown: header, comment: `${plural(size, "value")} left out` };
   const dtype = dtypeOfCode(tensor.dtype);
   const isWhole = dtype && size > 0 && shape.every((n) => n > 0) && content.length === size * DTYPES[dtype].width;

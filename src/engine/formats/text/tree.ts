@@ -95,13 +95,18 @@ export class TextTree {
   children(message: Entry, name?: string): Entry[] {
     const found: Entry[] = [];
     for (let child = message + 1, end = this.after(message); child < end; child = this.after(child)) {
-      if (name === undefined || this.name(child) === name) found.push(child);
+      if (name === undefined || this.isNamed(child, name)) found.push(child);
     }
     return found;
   }
 
   child(message: Entry, name: string): Entry | undefined {
     return this.children(message, name).at(0);
+  }
+
+  /** The entries at the end of a path of field names. */
+  descendants(message: Entry, ...path: readonly string[]): Entry[] {
+    return path.reduce((entries, name) => entries.flatMap((entry) => this.children(entry, name)), [message]);
   }
 
   /** The entries that touch an offset, outermost first, without the root. */
@@ -118,5 +123,10 @@ export class TextTree {
       }
     }
     return path;
+  }
+
+  private isNamed(entry: Entry, name: string): boolean {
+    const start = this.rows[entry * COLUMNS + NAME_START];
+    return this.rows[entry * COLUMNS + NAME_END] - start === name.length && this.text.startsWith(name, start);
   }
 }
