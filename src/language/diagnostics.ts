@@ -23,6 +23,9 @@ const MAX_NEAR_MISSES = 20;
 /** TensorFlow's API definitions extend the format with `description: <<END`. */
 const HERE_DOCUMENT = /: *<<\w+\r?\n/;
 
+/** TensorFlow.js's converter makes this op, and copies to it whatever attributes the ops that it fuses had. */
+const OP_WITH_ANY_ATTRS = "FusedDepthwiseConv2dNative";
+
 export function diagnose({ tree, graphs }: Document): Diagnostic[] {
   if (graphs.length === 0 && HERE_DOCUMENT.test(tree.text)) return [];
   const checker = new Checker(tree);
@@ -107,7 +110,7 @@ class Checker {
       const attr = attrs.find((candidate) => candidate.name === name);
       if (attr) this.checkAttrValue(member, attr, value);
       // TensorFlow keeps its own notes on a node under names that start with an underscore.
-      else if (!name.startsWith("_") && this.counts.warning < MAX_DIAGNOSTICS) {
+      else if (!name.startsWith("_") && node.op !== OP_WITH_ANY_ATTRS && this.counts.warning < MAX_DIAGNOSTICS) {
         const names = attrs.map((known) => known.name);
         const hint = didYouMean(name, names) || ` It has ${listOf(names) || "none"}.`;
         this.report("warning", this.attrSpan(member, name), `${node.op} has no attribute "${name}".${hint}`);

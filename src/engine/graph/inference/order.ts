@@ -10,10 +10,12 @@ export interface DependencyOrder {
 /** Each can be as long as the graph. */
 const MAX_CYCLES = 20;
 
+const FINISHED = -1;
+
 export function dependencyOrder(body: Body): DependencyOrder {
   const nodes: GraphNode[] = [];
   const cycles: GraphNode[][] = [];
-  const FINISHED = -1;
+  // A node's place on the path, while it is on it.
   const depths = new Map<GraphNode, number>();
   const path: GraphNode[] = [];
   const nextInputs: number[] = [];
@@ -22,7 +24,10 @@ export function dependencyOrder(body: Body): DependencyOrder {
     if (depth === undefined) {
       depths.set(node, path.push(node) - 1);
       nextInputs.push(0);
-    } else if (depth !== FINISHED && cycles.length < MAX_CYCLES) cycles.push(path.slice(depth));
+    } else if (depth !== FINISHED && cycles.length < MAX_CYCLES) {
+      const isKnown = cycles.some((cycle) => cycle[0] === node && cycle.at(-1) === path.at(-1));
+      if (!isKnown) cycles.push(path.slice(depth));
+    }
   };
   for (const root of body.nodes) {
     visit(root);

@@ -21,7 +21,10 @@ const constant: Rule = (_, { attrs }) => {
   const shape = shapeFromProto(value.tensor.tensor_shape);
   const dtype = dtypeOfCode(value.tensor.dtype);
   const isSmall = (knownSize(shape) ?? Infinity) <= MAX_FOLDED_ELEMENTS;
-  if (!isSmall || (dtype !== "int32" && dtype !== "int64")) return { dtype, shape };
+  // No data means zeros, but it is also how a constant looks whose weights file is missing.
+  const { tensor_content, int_val, int64_val } = value.tensor;
+  const hasData = knownSize(shape) === 0 || tensor_content.length + int_val.length + int64_val.length > 0;
+  if (!isSmall || !hasData || (dtype !== "int32" && dtype !== "int64")) return { dtype, shape };
   return { dtype, shape, values: Array.from<unknown>(attrs.tensor("value").data).map(Number) };
 };
 
