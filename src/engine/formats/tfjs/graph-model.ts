@@ -3,10 +3,10 @@ import { parseEndpoint } from "../../graph/graph.js";
 import type { GraphDef, NodeDef, TensorProto } from "../../graph/messages.js";
 import { graphSchema } from "../../graph/schema.js";
 import { dtypeFromProto, shapeFromProto, tensorToProto } from "../../graph/tensor-proto.js";
-import { isComplex } from "../../tensor/dtype.js";
+import { type DType, isInteger, kindOf } from "../../tensor/dtype.js";
 import { formatShape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { printable } from "../../wording.js";
+import { listOf, printable } from "../../wording.js";
 import { bareModel, orCannotRun } from "../bare-model.js";
 import type { Model, Signature } from "../model.js";
 import { metaGraphSchema, type SignatureDef, signatureFrom } from "../signatures.js";
@@ -38,20 +38,15 @@ export async function loadJsonModel(file: string, text: string): Promise<Model> 
   return orCannotRun(model, async () => {
     const unfilled = new Set([...constants.values()].flat().filter(lacksValue));
     await readWeights(json.weightsManifest, file, model.readableFolders, (name, weight) => {
-      // The manifest lists a name twice where the model and its initializer both have it, in that order.
-      const holders = constants.get(name) ?? [];
-      for (const node of holders) {
-        if (node !== holders[0] && !fits(node, weight)) continue;
+      for (const node of constants.get(name) ?? []) {
         fill(node, weight, file);
         unfilled.delete(node);
       }
-      holders.shift();
     });
-    // Such a constant would read as zeros.
-    for (const { name } of unfilled) {
-      throw new UserError(`${file} has no weight for the constant "${printable(name)}". Convert the model again.`);
-    }
-    return model;
+    if (unfilled.size === 0) return model;
+    // They would read as zeros.
+    const names = listOf([...unfilled].map(({ name }) => `"${printable(name)}"`), 3);
+    throw new UserError(`${file} has no weight for ${names}. Convert the model again.`);
   });
 }
 
@@ -91,17 +86,14 @@ function lacksValue(node: NodeDef): boolean {
   return sizeOf(declaredShape(node)) > 0 && !Object.values(valueOf(node) ?? {}).some(isFilled);
 }
 
-function fits(node: NodeDef, weight: Tensor): boolean {
-  const dtype = dtypeFromProto(valueOf(node)?.dtype ?? 0);
-  const isSameKind =
-    (dtype === "string") === (weight.dtype === "string") && isComplex(dtype) === isComplex(weight.dtype);
-  return isSameKind && sizeOf(declaredShape(node)) === weight.size;
+function widens(stored: DType, declared: DType): boolean {
+  return kindOf(stored) === kindOf(declared) || (stored === "int32" && isInteger(declared));
 }
 
 /** TF.js has few types, so the converter stores an int64 or float64 constant narrowed. */
 function fill(node: NodeDef, weight: Tensor, file: string): void {
   const [dtype, shape] = [dtypeFromProto(node.attr.value.tensor.dtype), declaredShape(node)];
-  if (!fits(node, weight)) {
+  if (!widens(weight.dtype, dtype) || sizeOf(shape) !== weight.size) {
     throw new UserError(
       `In ${file}, the constant "${printable(node.name)}" is ${dtype}${formatShape(shape)}, and its weight is ` +
         `${weight.dtype}${formatShape(weight.shape)}. Convert the model again.`,

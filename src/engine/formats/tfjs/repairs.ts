@@ -23,6 +23,11 @@ export function allNodes(def: GraphDef): NodeDef[] {
 export function repairGraph(def: GraphDef): void {
   allNodes(def).forEach(completeAttrs);
   def.library?.function.forEach(repairReferences);
+  // The converter drops these placeholders, and not always the edges from them.
+  const names = new Set(def.node.map(({ name }) => `^${name}`));
+  for (const node of def.node) {
+    node.input = node.input.filter((input) => !input.startsWith("^unused_control_flow_input") || names.has(input));
+  }
 }
 
 /** The converter adds inputs to fused ops without counting them, and older ones predate `TArgs`. */
