@@ -49,7 +49,7 @@ export async function notAModel(file: string, start: Uint8Array): Promise<UserEr
 
 async function describe(file: string, start: Uint8Array): Promise<string> {
   const folder = dirname(file);
-  if (/\.data-\d{5}-of-\d{5}$/.test(file) || isTable(new CheckpointFile(file, file))) return checkpointAdvice(file);
+  if (isTable(new CheckpointFile(file, file))) return checkpointAdvice(file);
   const text = byteStringOf(start.subarray(0, 1024));
   const known = SIGNS.find(([sign]) => sign.test(text));
   if (known) return known[1];

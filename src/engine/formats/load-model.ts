@@ -44,12 +44,10 @@ export async function loadModel(path: string, { checkpoint }: LoadOptions = {}):
 async function modelFileAt(path: string): Promise<string> {
   const stats = await statIfThere(path);
   if (stats?.isDirectory()) return (await import("./model-folder.js")).modelFileIn(path);
-  if (!stats && (await statIfThere(`${path}.index`))) throw await checkpointError(path);
-  return path;
-}
-
-async function checkpointError(path: string): Promise<UserError> {
-  return new UserError(`${path} is ${await (await import("./foreign.js")).checkpointAdvice(path)}`);
+  // A checkpoint's prefix is no file, and its shards are raw values that could look like anything.
+  const isCheckpoint = stats ? /\.data-\d{5}-of-\d{5}$/.test(path) : await statIfThere(`${path}.index`);
+  if (!isCheckpoint) return path;
+  throw new UserError(`${path} is ${await (await import("./foreign.js")).checkpointAdvice(path)}`);
 }
 
 /** Binary formats have control bytes from their start. */

@@ -45,7 +45,10 @@ export async function loadJsonModel(file: string, text: string): Promise<Model> 
     });
     if (unfilled.size === 0) return model;
     // They would read as zeros.
-    const names = listOf([...unfilled].map(({ name }) => `"${printable(name)}"`), 3);
+    const names = listOf(
+      [...unfilled].map(({ name }) => `"${printable(name)}"`),
+      3,
+    );
     throw new UserError(`${file} has no weight for ${names}. Convert the model again.`);
   });
 }

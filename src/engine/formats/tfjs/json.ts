@@ -24,10 +24,7 @@ export function parseJson(text: string, file: string): JsonObject {
   }
 }
 
-/**
- * Not protobufjs's ProtoJSON reader: early converters wrote bytes as lists of numbers, which that rejects and
- * `fromObject` takes.
- */
+/** Not through protobufjs's ProtoJSON reader, which rejects the lists of numbers that early converters wrote for bytes. */
 export function messageFromJson<Message>(type: protobuf.Type, json: unknown, file: string): Message {
   try {
     return buildMessage(type, withProtoNames(type, json, 0));
@@ -43,9 +40,13 @@ function withProtoNames(type: protobuf.Type, json: unknown, depth: number): Json
   for (const [key, value] of Object.entries(json)) {
     const name = key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
     if (value === null || !Object.hasOwn(type.fields, name)) continue;
-    const { resolvedType, map, repeated } = type.fields[name];
-    const convert = (item: unknown): unknown =>
-      resolvedType instanceof protobuf.Type ? withProtoNames(resolvedType, item, depth + 1) : item;
+    const { type: fieldType, resolvedType, map, repeated } = type.fields[name];
+    const convert = (item: unknown): unknown => {
+      if (resolvedType instanceof protobuf.Type) return withProtoNames(resolvedType, item, depth + 1);
+      if (fieldType !== "bytes" || typeof item === "string") return item;
+      if (Array.isArray(item)) return Buffer.from(item);
+      throw new Error(`"${key}" must be base64 text`);
+    };
     if (map && isObject(value)) {
       fields[name] = Object.fromEntries(Object.entries(value).map(([entry, item]) => [entry, convert(item)]));
     } else {
