@@ -5,6 +5,9 @@
 //
 // `// @inline` becomes AssemblyScript's decorator in the build. TypeScript's tools cannot parse one on a function.
 
+export * from "./elementwise";
 export { multiply } from "./gemm";
-export { packPanels, transpose } from "./layout";
+export { packPanels, spread, transpose } from "./layout";
+export { foldColumns, foldRows, softmax } from "./reduce";
 export { scan, settle } from "./scan";
+export { averagePool, depthwise, maxPool } from "./window";

@@ -13,6 +13,15 @@ export function packPanels(source: usize, rows: i32, columns: i32, out: usize): 
   }
 }
 
+/** Repeats each of `rows` floats to fill a row. */
+export function spread(source: usize, rows: i32, columns: i32, out: usize): void {
+  for (let row = 0; row < rows; row++) {
+    const value = v128.load32_splat(source + (row << 2));
+    let at = out + ((row * columns) << 2);
+    for (const end = at + (columns << 2); at < end; at += 16) v128.store(at, value);
+  }
+}
+
 export function transpose(source: usize, rows: i32, columns: i32, out: usize): void {
   const inBytes = columns << 2;
   const outBytes = rows << 2;

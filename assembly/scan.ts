@@ -1,11 +1,13 @@
 const NON_FINITE = 1;
 const DENORMAL = 2;
+const HUGE = 4;
 
 // Floats are compared as integers, shifted left to drop the sign.
 const SHIFTED_INFINITY: u32 = 0xff000000;
+const SHIFTED_HUGE: u32 = (127 + 96) << 24;
 const SHIFTED_MIN_NORMAL: u32 = 0x01000000;
 
-/** Says what the floats hold, as the flags above. */
+/** Says what the floats hold, as the flags above. It clears the slack after them. */
 export function scan(start: usize, count: i32): i32 {
   const end = start + (count << 2);
   for (let at = end; at < end + 64; at += 16) v128.store(at, i32x4.splat(0));
@@ -30,7 +32,8 @@ export function scan(start: usize, count: i32): i32 {
   }
   const hasNonFinite = v128.any_true(i32x4.ge_u(largest, i32x4.splat(SHIFTED_INFINITY)));
   const hasDenormal = v128.any_true(i32x4.lt_u(smallest, i32x4.splat(SHIFTED_MIN_NORMAL - 1)));
-  return (hasNonFinite ? NON_FINITE : 0) | (hasDenormal ? DENORMAL : 0);
+  const hasHuge = v128.any_true(i32x4.ge_u(largest, i32x4.splat(SHIFTED_HUGE)));
+  return (hasNonFinite ? NON_FINITE : 0) | (hasDenormal ? DENORMAL : 0) | (hasHuge ? HUGE : 0);
 }
 
 /** Turns denormals into zeros of the same sign, and says what the floats hold after that. */
@@ -44,5 +47,5 @@ export function settle(start: usize, count: i32): i32 {
       v128.store(at, v128.andnot(x, v128.and(f32x4.lt(f32x4.abs(x), minNormal), magnitudeBits)));
     }
   }
-  return findings & NON_FINITE;
+  return findings & ~DENORMAL;
 }

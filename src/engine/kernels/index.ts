@@ -6,6 +6,7 @@ import { neuralKernels } from "./neural/index.js";
 import { quantizationKernels } from "./quantization/index.js";
 import { restoreKernels } from "./restore.js";
 import { statefulKernels } from "./stateful/index.js";
+import { withFastPath } from "./vectorized/index.js";
 
 const FAMILIES: readonly Kernels[] = [
   arrayKernels,
@@ -17,4 +18,6 @@ const FAMILIES: readonly Kernels[] = [
   statefulKernels,
 ];
 
-export const KERNELS: ReadonlyMap<string, Kernel> = new Map(FAMILIES.flatMap((family) => Object.entries(family)));
+export const KERNELS: ReadonlyMap<string, Kernel> = new Map(
+  FAMILIES.flatMap((family) => Object.entries(family)).map(([op, kernel]) => [op, withFastPath(op, kernel)]),
+);

@@ -4,6 +4,8 @@ import { SCAN_AREA, simd } from "./module.js";
 export type Findings = number;
 export const NON_FINITE = 1;
 export const DENORMAL = 2;
+/** A magnitude from 2^96 on, or NaN. Without one, no sum of a tensor's elements can overflow float32. */
+export const HUGE = 4;
 
 type Floats = Float32Array | Float64Array;
 
@@ -18,7 +20,7 @@ function scanPlainly(data: Floats): Findings {
   let findings = 0;
   for (let i = 0; i < data.length; i++) {
     const magnitude = Math.abs(data[i]);
-    if (!(magnitude < Infinity)) findings |= NON_FINITE;
+    if (!(magnitude < 2 ** 96)) findings |= magnitude < Infinity ? HUGE : HUGE | NON_FINITE;
     else if (magnitude < minNormal && magnitude !== 0) findings |= DENORMAL;
   }
   return findings;

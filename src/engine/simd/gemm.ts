@@ -118,8 +118,8 @@ function multiplySlice(
   const spare = left.isTransposed ? scratch.reserve(height * depth.count) : staged;
   const sums = scratch.reserve(height * columns.count);
   const addend = isFirst ? stageBias(scratch, epilogue, columns) : scratch.reserve(height * columns.count);
-  const rowTable = scratch.table(height, (row) => staged + row * depth.count * 4);
-  const oneRun = scratch.table(1, () => 0);
+  const rowTable = scratch.grid(staged, height, depth.count * 4);
+  const oneRun = scratch.grid(0, 1, 0);
   const panels = stagePanels(scratch, right, depth, columns);
 
   for (const { first, count } of blocks) {

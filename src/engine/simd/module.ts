@@ -12,6 +12,7 @@ export const WEIGHTS_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 6
 export interface Simd {
   readonly routines: Routines;
   readonly floats: Float32Array;
+  readonly doubles: Float64Array;
   readonly addresses: Uint32Array;
   /** The floats at an address, in place. */
   view(address: Address, count: number): Float32Array;
@@ -41,6 +42,7 @@ function instantiate(): Simd {
   return {
     routines: exports,
     floats: new Float32Array(buffer),
+    doubles: new Float64Array(buffer),
     addresses: new Uint32Array(buffer),
     view: (address, count) => new Float32Array(buffer, address, count),
   };

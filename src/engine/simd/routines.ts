@@ -1,13 +1,52 @@
 /** A byte offset into the WebAssembly memory. */
 export type Address = number;
 
+/** TensorFlow's element-wise ops that have a routine of the same name. */
+export const ELEMENTWISE_OPS = [
+  "Add",
+  "Sub",
+  "Mul",
+  "Div",
+  "Maximum",
+  "Minimum",
+  "SquaredDifference",
+  "Abs",
+  "Neg",
+  "Square",
+  "Reciprocal",
+  "Sqrt",
+  "Rsqrt",
+  "Exp",
+  "Relu",
+  "Relu6",
+  "LeakyRelu",
+  "Prelu",
+  "Elu",
+  "Sigmoid",
+  "Tanh",
+  "ReluGrad",
+  "Relu6Grad",
+  "SigmoidGrad",
+  "TanhGrad",
+] as const;
+export type ElementwiseOp = (typeof ELEMENTWISE_OPS)[number];
+type ElementwiseRoutine = (x: Address, y: Address, out: Address, count: number) => void;
+
+/** As in assembly/reduce.ts. */
+export const FOLDS = { sum: 0, max: 1, min: 2 } as const;
+
 /** What assembly/index.ts exports. Each routine is described where it is written. */
-export interface Routines {
+export interface Routines extends Record<ElementwiseOp, ElementwiseRoutine> {
   scan(start: Address, count: number): number;
   settle(start: Address, count: number): number;
 
   packPanels(source: Address, rows: number, columns: number, out: Address): void;
   transpose(source: Address, rows: number, columns: number, out: Address): void;
+  spread(source: Address, rows: number, columns: number, out: Address): void;
+
+  foldRows(fold: number, source: Address, rows: number, columns: number, totals: Address): void;
+  foldColumns(fold: number, source: Address, rows: number, columns: number, totals: Address): void;
+  softmax(logits: Address, rows: number, columns: number, out: Address): void;
 
   multiply(
     rows: Address,
@@ -21,6 +60,29 @@ export interface Routines {
     addendStride: number,
     low: number,
     high: number,
+    out: Address,
+  ): void;
+
+  depthwise(
+    pixels: Address,
+    pixelCount: number,
+    taps: Address,
+    tapCount: number,
+    channels: number,
+    filter: Address,
+    bias: Address,
+    low: number,
+    high: number,
+    out: Address,
+  ): void;
+  maxPool(pixels: Address, pixelCount: number, taps: Address, tapCount: number, channels: number, out: Address): void;
+  averagePool(
+    pixels: Address,
+    pixelCount: number,
+    taps: Address,
+    tapCount: number,
+    channels: number,
+    counts: Address,
     out: Address,
   ): void;
 }

@@ -35,12 +35,31 @@ export class Scratch {
     return address;
   }
 
-  /** A new table of addresses or byte offsets. */
-  table(count: number, entry: (index: number) => number): Address {
-    const address = this.reserve(count);
+  writeTable(address: Address, count: number, entry: (index: number) => number): void {
     const { addresses } = this.simd;
     for (let i = 0, at = address / 4; i < count; i++) addresses[at + i] = entry(i);
+  }
+
+  /** A new table whose entry for a row and column is `first + row * rowStep + column * columnStep`. */
+  grid(first: number, rows: number, rowStep: number, columns = 1, columnStep = 0): Address {
+    const address = this.reserve(rows * columns);
+    const { addresses } = this.simd;
+    for (let row = 0, at = address / 4; row < rows; row++) {
+      for (let column = 0; column < columns; column++) addresses[at++] = first + row * rowStep + column * columnStep;
+    }
     return address;
+  }
+
+  /** Repeats the first `length` floats until there are `count`. */
+  repeat(address: Address, length: number, count: number): void {
+    for (let at = address / 4, done = length; done < count; done *= 2) {
+      this.simd.floats.copyWithin(at + done, at, at + Math.min(done, count - done));
+    }
+  }
+
+  /** The float64 values at an address, in place. */
+  doublesAt(address: Address, count: number): Float64Array {
+    return this.simd.doubles.subarray(address / 8, address / 8 + count);
   }
 
   fill(address: Address, count: number, value: number): void {

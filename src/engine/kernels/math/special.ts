@@ -26,7 +26,7 @@ function orAtRangeError(compute: () => number, limit: number): number {
   }
 }
 
-function erf(x: number): number {
+export function erf(x: number): number {
   return Math.abs(x) > 6 ? Math.sign(x) : cephes().erf(x);
 }
 

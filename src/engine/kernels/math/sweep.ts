@@ -32,7 +32,7 @@ interface Axis {
 }
 
 /** The axes of `shape`, innermost first, with neighbours merged where every tensor runs through them evenly. */
-function mergedAxes(shape: Shape, tensors: readonly Tensor[]): Axis[] {
+export function mergedAxes(shape: Shape, tensors: readonly Tensor[]): Axis[] {
   const axes: Axis[] = [];
   const spans = tensors.map(() => 1);
   for (let fromEnd = 1; fromEnd <= shape.length; fromEnd++) {

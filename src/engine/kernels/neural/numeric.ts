@@ -53,3 +53,7 @@ function callEach(first: number, end: number, step: (index: number) => void): vo
 export function requireRank(name: string, shape: Shape, rank: number): void {
   if (shape.length !== rank) throw new OpError(`${name} must be ${rank}-dimensional, but is ${formatShape(shape)}`);
 }
+
+export function channelsOf({ shape }: Tensor): number {
+  return shape[shape.length - 1];
+}

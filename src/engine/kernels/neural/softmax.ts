@@ -33,9 +33,9 @@ function forEachRow(logits: Tensor, visit: (row: ShiftedRow) => void): Work<void
     let sum = 0;
     for (let i = 0; i < classes; i++) {
       shifted[i] = round(values[start + i] - largest);
-      sum += exponentials[i] = flush(Math.exp(shifted[i]), limit);
+      sum += exponentials[i] = flush(round(Math.exp(shifted[i])), limit);
     }
-    visit({ index, start, shifted, exponentials, sum });
+    visit({ index, start, shifted, exponentials, sum: round(sum) });
   });
 }
 

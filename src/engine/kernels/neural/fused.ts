@@ -1,0 +1,119 @@
+import { OpError, UnsupportedError } from "../../errors.js";
+import type { Attrs } from "../../graph/attrs.js";
+import { type Epilogue, NO_EPILOGUE } from "../../simd/gemm.js";
+import { Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
+import type { Kernel, Kernels } from "../kernel.js";
+import { ACTIVATIONS } from "../math/activations.js";
+import type { Formulas } from "../math/loops.js";
+import { erf } from "../math/special.js";
+import { applying } from "../math/sweep.js";
+import { chain } from "../vectorized/compose.js";
+import { sweepFast } from "../vectorized/elementwise.js";
+import { normalization, perChannel } from "./batch-norm.js";
+import { type Convolution, convolution, DEPTHWISE, ordinary } from "./convolution.js";
+import { matMul } from "./matmul.js";
+import { narrow, widen } from "./numeric.js";
+import { Layout, requireShape } from "./window.js";
+
+// Ops that Grappler and the TF.js converter make of a product or convolution and the ops after it.
+
+/** One of the `fused_ops`. It is handed its own share of the op's `args`. */
+interface Stage {
+  readonly argCount: number;
+  apply(x: Tensor, args: readonly Tensor[], attrs: Attrs): Work<Tensor>;
+}
+
+function activation(apply: (x: Tensor, attrs: Attrs) => Work<Tensor>): Stage {
+  return { argCount: 0, apply: (x, _, attrs) => apply(x, attrs) };
+}
+
+function formula(float: (x: number) => number): Stage {
+  const formulas: Formulas = { float };
+  return activation((x) => applying(formulas, x));
+}
+
+function channelVectors(x: Tensor, args: readonly Tensor[], attrs: Attrs): Tensor[] {
+  return args.map((arg) => perChannel("Each fused argument", arg, new Layout(attrs).channelShape(x)));
+}
+
+const SWISH = activation((x) => chain(x, ["Sigmoid"], ["Mul", x]));
+
+const STAGES: Readonly<Record<string, Stage>> = {
+  BiasAdd: { argCount: 1, apply: (x, args, attrs) => chain(x, ["Add", channelVectors(x, args, attrs)[0]]) },
+  Add: { argCount: 1, apply: (x, [addend]) => chain(x, ["Add", widen(addend)]) },
+  Mul: { argCount: 1, apply: (x, [factor]) => chain(x, ["Mul", widen(factor)]) },
+  Prelu: { argCount: 1, apply: (x, [slope]) => chain(x, ["Prelu", widen(slope)]) },
+  FusedBatchNorm: {
+    argCount: 4,
+    *apply(x, args, attrs) {
+      return yield* chain(x, ...(yield* normalization(channelVectors(x, args, attrs), attrs.float("epsilon"))));
+    },
+  },
+  Relu: activation((x) => chain(x, ["Relu"])),
+  Relu6: activation((x) => chain(x, ["Relu6"])),
+  Elu: activation((x) => chain(x, ["Elu"])),
+  Sigmoid: activation((x) => chain(x, ["Sigmoid"])),
+  Tanh: activation((x) => chain(x, ["Tanh"])),
+  LeakyRelu: activation((x, attrs) => {
+    const alpha = attrs.float("leakyrelu_alpha");
+    return sweepFast(x, [["LeakyRelu", Tensor.scalar(x.dtype, alpha)]]) ?? applying(ACTIVATIONS.LeakyRelu, x, x, alpha);
+  }),
+  Softplus: activation((x) => applying(ACTIVATIONS.Softplus, x)),
+  GeluExact: formula((x) => 0.5 * x * (1 + erf(x * Math.SQRT1_2))),
+  GeluApproximate: formula((x) => 0.5 * x * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x * x * x)))),
+  Mish: formula((x) => x * Math.tanh(Math.log1p(Math.exp(x)))),
+  _FusedHardSwish: formula((x) => (x * Math.min(Math.max(x + 3, 0), 6)) / 6),
+  _MklSwish: SWISH,
+};
+
+const CLAMPS: Readonly<Record<string, Epilogue>> = { Relu: { low: 0, high: Infinity }, Relu6: { low: 0, high: 6 } };
+
+function stageOf(name: string): Stage {
+  if (!Object.hasOwn(STAGES, name)) {
+    throw new UnsupportedError(`The fused op "${name}" is not supported. Export the model without fusing its ops`);
+  }
+  return STAGES[name];
+}
+
+/** `sum` computes the widened product or convolution, and applies the epilogue to it. */
+function fusedKernel(
+  channelsOf: (weights: Tensor, attrs: Attrs) => number,
+  sum: (input: Tensor, weights: Tensor, attrs: Attrs, epilogue: Epilogue) => Work<Tensor>,
+): Kernel {
+  return function* ([input, weights, ...args], attrs) {
+    // The TF.js converter writes NoOp where there is no bias.
+    const names = attrs.strings("fused_ops").filter((name) => name !== "NoOp");
+    const needed = names.reduce((count, name) => count + stageOf(name).argCount, 0);
+    if (args.length !== needed)
+      throw new OpError(`The fused ops [${names}] take ${needed} arguments, but got ${args.length}`);
+
+    // A leading bias and clamp cost nothing while the sums are still in registers.
+    let epilogue = NO_EPILOGUE;
+    if (names[0] === "BiasAdd" && widen(args[0]).dtype === "float32") {
+      requireShape("The bias", args[0].shape, [channelsOf(weights, attrs)]);
+      epilogue = { ...epilogue, bias: widen(args.shift()!).data as Float32Array };
+      names.shift();
+    }
+    if (Object.hasOwn(CLAMPS, names[0])) epilogue = { ...epilogue, ...CLAMPS[names.shift()!] };
+
+    let result = yield* sum(input, weights, attrs, epilogue);
+    for (const stage of names.map(stageOf)) result = yield* stage.apply(result, args.splice(0, stage.argCount), attrs);
+    return narrow(result, input.dtype);
+  };
+}
+
+function fusedConvolution(kind: Convolution): Kernel {
+  return fusedKernel(
+    ({ shape }) => shape[shape.length - 1] * (kind === DEPTHWISE ? shape[2] : 1),
+    (input, filter, attrs, epilogue) => convolution(kind, input, filter, attrs, epilogue),
+  );
+}
+
+export const fusedKernels: Kernels = {
+  _FusedMatMul: fusedKernel(({ shape }, attrs) => shape[attrs.bool("transpose_b") ? 0 : 1], matMul),
+  _FusedConv2D: fusedConvolution(ordinary(4)),
+  _FusedConv3D: fusedConvolution(ordinary(5)),
+  _FusedDepthwiseConv2dNative: fusedConvolution(DEPTHWISE),
+  FusedDepthwiseConv2dNative: fusedConvolution(DEPTHWISE),
+};
