@@ -42,10 +42,11 @@ export class Scope {
 
   /** The nodes as inference may trust them: one of each name, and a broken one without its op. */
   soundNodes(): NodeDef[] {
-    return [...this.byName.values()].flatMap(({ node, name, isBroken }) => {
-      if (!node) return [];
-      return [isBroken ? { name, op: "", input: [], device: "", attr: {} } : node];
-    });
+    const nodes: NodeDef[] = [];
+    for (const { node, name, isBroken } of this.byName.values()) {
+      if (node) nodes.push(isBroken ? { name, op: "", input: [], device: "", attr: {} } : node);
+    }
+    return nodes;
   }
 
   private infer(): InferredTypes | null {

@@ -8,13 +8,17 @@ import { type Entry, type Problem, ROOT, type Span, type TextTree } from "./tree
 
 type Fields = Record<string, unknown>;
 
+/** Bounds on the attribute values that are shared: their text's length, and their number. */
+const MAX_SHARED_LENGTH = 400;
+const MAX_SHARED_VALUES = 2000;
+
 export interface Binding<Message> {
   /** What decoding the binary form gives, less the fields that have a problem. */
   readonly message: Message;
   readonly problems: readonly Problem[];
 }
 
-/** Hears of each message, once it is whole. */
+/** Hears of each message once it is whole, but of equal attribute values only once. */
 export type MessageListener = (typeName: string, message: object, entry: Entry) => void;
 
 /** Reads an entry of the tree as a message of a type. Never throws. */
@@ -30,6 +34,7 @@ export function bindMessage<Message>(
 
 class Binder {
   readonly problems: Problem[] = [];
+  private readonly sharedValues = new Map<string, Fields>();
 
   constructor(
     private readonly tree: TextTree,
@@ -65,8 +70,10 @@ class Binder {
     if (value === undefined) return;
     if (!field.message || field.message.type) return void (message[field.name] as unknown[]).push(value);
     const pair = value as Fields;
-    const [key, held] = [...field.message.fields.values()].map((part) => pair[part.name] ?? zeroOf(part));
-    const name = Long.isLong(key) ? protobuf.util.longToHash(key) : String(key);
+    const { fields } = field.message;
+    const key = pair.key ?? zeroOf(fields.get("key") as FieldRule);
+    const held = pair.value ?? zeroOf(fields.get("value") as FieldRule);
+    const name = typeof key === "object" ? protobuf.util.longToHash(key as Long) : String(key);
     const map = message[field.name] as Fields;
     if (name !== "__proto__") map[name] = held;
     else Object.defineProperty(map, name, { value: held, enumerable: true, writable: true, configurable: true });
@@ -96,7 +103,11 @@ class Binder {
     const { tree } = this;
     const kind = tree.kind(entry);
     if (kind === "missing" || kind === "emptyList") return undefined;
-    if (kind === "message" && field.message) return this.message(entry, field.message);
+    if (kind === "message" && field.message) {
+      return field.message.name === "AttrValue"
+        ? this.attrValue(entry, field.message)
+        : this.message(entry, field.message);
+    }
     const literal = kind === "message" ? "{" : tree.valueText(entry);
     const isFitting = !field.message && kind === (isText(field) ? "string" : "word");
     const value = isFitting ? readScalar(literal, field) : undefined;
@@ -112,6 +123,20 @@ class Binder {
     const found = kind === "string" ? excerpt(literal) : `"${excerpt(literal)}"`;
     const hint = field.values ? didYouMean(literal.slice(0, 60), Object.keys(field.values)) : "";
     return this.report(span, `Expected ${describe(field)} for "${field.name}", but found ${found}.${hint}`);
+  }
+
+  /** A graph repeats a few values, such as `type: DT_FLOAT`, on most of its nodes. Each is built once. */
+  private attrValue(entry: Entry, rule: MessageRule): Fields {
+    const text = this.tree.valueText(entry);
+    if (text.length > MAX_SHARED_LENGTH) return this.message(entry, rule);
+    const shared = this.sharedValues.get(text);
+    if (shared) return shared;
+    const problemCount = this.problems.length;
+    const value = this.message(entry, rule);
+    // Each constant keeps a tensor of its own.
+    const isShareable = this.problems.length === problemCount && !value.tensor;
+    if (isShareable && this.sharedValues.size < MAX_SHARED_VALUES) this.sharedValues.set(text, value);
+    return value;
   }
 
   private report({ start, end }: Span, message: string): undefined {

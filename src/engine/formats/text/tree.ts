@@ -101,7 +101,10 @@ export class TextTree {
   }
 
   child(message: Entry, name: string): Entry | undefined {
-    return this.children(message, name).at(0);
+    for (let child = message + 1, end = this.after(message); child < end; child = this.after(child)) {
+      if (this.isNamed(child, name)) return child;
+    }
+    return undefined;
   }
 
   /** The entries at the end of a path of field names. */

@@ -133,14 +133,21 @@ class Inference implements InferredTypes {
     });
   }
 
-  private applyRule(node: GraphNode, signature: OpSignature, inputs: TensorType[], count: number): TensorType[] {
+  private applyRule(
+    node: GraphNode,
+    signature: OpSignature,
+    inputs: TensorType[],
+    count: number,
+  ): readonly TensorType[] {
     const { op, attrs } = node;
     const rule = this.graph.functions.has(op) ? undefined : RULES.get(op);
     // Recorded shapes go stale when a graph is edited, so they serve only where there is no rule.
     if (!rule) return recordedShapes(attrs.raw("_output_shapes"), count).map((shape) => ({ shape }));
-    const padded = [...inputs, ...signature.inputs.slice(inputs.length).map(() => UNKNOWN)];
+    // An empty list leaves fewer inputs than a rule names.
+    const padded = inputs.length < signature.inputs.length ? signature.inputs.map(() => UNKNOWN) : inputs;
     try {
-      return [rule(padded, { attrs, producer: this.graph.producer })].flat();
+      const results = rule(padded, { attrs, producer: this.graph.producer });
+      return "length" in results ? results : [results];
     } catch (error) {
       if (error instanceof ShapeMismatch) this.mismatches.push({ node, message: error.message });
       // Otherwise an attribute is missing or unreadable, which leaves the shapes unknown.
@@ -161,10 +168,14 @@ function recordedShapes(value: AttrValue | undefined, count: number): PartialSha
   return value?.value === "list" && value.list.shape.length === count ? value.list.shape.map(shapeFromProto) : [];
 }
 
+function isSize(size: number): boolean {
+  return Number.isSafeInteger(size) && size >= -1;
+}
+
 /** Forgets what a rule made of senseless attributes, and values that may have overflowed or are not worth keeping. */
 function tidy(dtype: DType | undefined, { shape: given, values, held }: TensorType): TensorType {
-  const isSound = given && given.length <= MAX_RANK;
-  const shape = isSound ? given.map((size) => (Number.isSafeInteger(size) && size >= 0 ? size : -1)) : undefined;
+  const bounded = given && given.length <= MAX_RANK ? given : undefined;
+  const shape = bounded?.every(isSize) ? bounded : bounded?.map((size) => (isSize(size) ? size : -1));
   const isInteger = dtype === "int32" || dtype === "int64";
   if (!values || !isInteger || values.length > MAX_FOLDED_ELEMENTS || values.length !== knownSize(shape)) {
     return { dtype, shape, held };
