@@ -1,0 +1,53 @@
+import { resolve } from "node:path";
+import { describeModel, type ModelInfo, type TensorInfo } from "../engine/backends/embedded/info.js";
+import { loadModel } from "../engine/formats/load-model.js";
+import { formatShape } from "../engine/tensor/shape.js";
+import { plural, withCommas } from "../engine/wording.js";
+import { EXIT, paint, printJson, printLines } from "./terminal.js";
+
+const ROWS_SHOWN = 30;
+
+export async function info(
+  program: string,
+  flags: { readonly json?: boolean; readonly checkpoint?: string },
+): Promise<number> {
+  const checkpoint = flags.checkpoint && resolve(flags.checkpoint);
+  const facts = describeModel(await loadModel(resolve(program), { checkpoint }));
+  if (flags.json) printJson(facts);
+  else printLines(showModel(facts));
+  return EXIT.fine;
+}
+
+function showModel(facts: ModelInfo): string[] {
+  const functions = facts.functions > 0 ? ` and ${plural(facts.functions, "function")}` : "";
+  const signatures = Object.entries(facts.signatures).flatMap(([name, { inputs, outputs }]) =>
+    section(`Signature ${name}`, [
+      ...Object.entries(inputs).map(([key, tensor]) => `input   ${tensorRow(key, tensor)}`),
+      ...Object.entries(outputs).map(([key, tensor]) => `output  ${tensorRow(key, tensor)}`),
+    ]),
+  );
+  const rows = (tensors: readonly TensorInfo[]): string[] => tensors.map((tensor) => tensorRow(tensor.name, tensor));
+  return [
+    `${paint.bold(facts.format)} with ${plural(facts.nodes, "node")}${functions}`,
+    ...(signatures.length > 0
+      ? signatures
+      : [...section("Inputs", rows(facts.inputs)), ...section("Outputs", rows(facts.outputs))]),
+    ...section("Initializer", facts.init.map(paint.plain)),
+    ...section(
+      "Ops that TensorStep cannot run (feed their outputs to get past them)",
+      facts.unsupportedOps.map(paint.yellow),
+    ),
+    ...(facts.cannotRun ? ["", paint.yellow(facts.cannotRun)] : []),
+  ];
+}
+
+function tensorRow(label: string, { name, dtype, shape }: TensorInfo): string {
+  const type = `${dtype ?? ""}${shape ? formatShape(shape) : ""}`;
+  return `${paint.plain(label)}  ${paint.cyan(type)}${label === name ? "" : `  ${paint.dim(name)}`}`;
+}
+
+function section(title: string, rows: readonly string[]): string[] {
+  if (rows.length === 0) return [];
+  const rest = rows.length > ROWS_SHOWN ? [`… and ${withCommas(rows.length - ROWS_SHOWN)} more; --json lists all`] : [];
+  return ["", paint.bold(title), ...[...rows.slice(0, ROWS_SHOWN), ...rest].map((row) => `  ${row}`)];
+}

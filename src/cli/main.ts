@@ -1,0 +1,62 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { messageOf, OpError, UserError } from "../engine/errors.js";
+import { withLaunchFlags } from "./flags.js";
+import { EXIT, printError, printJson } from "./terminal.js";
+
+const PROGRAM = "a model file or folder";
+const JSON_HELP = "print one JSON document, and nothing else, on standard output";
+
+/** Each command's code is loaded only when it runs, which keeps the start fast. */
+function action<Args extends unknown[]>(load: () => Promise<(...args: Args) => Promise<number>>) {
+  return async (...args: Args): Promise<void> => {
+    process.exitCode = await (await load())(...args);
+  };
+}
+
+const cli = new Command("tensorstep")
+  .description("A debugger for TensorFlow graphs. It finds the op that made the NaN.")
+  .version(manifest.version)
+  .showHelpAfterError("Add --help to see the options.")
+  .addHelpText(
+    "afterAll",
+    "\nExit status: 0 if all is well, 1 if the program has a culprit or an op failed,\n2 if the job could not be done.",
+  )
+  .exitOverride();
+
+withLaunchFlags(cli.command("run").description("run a program, and show or save the last run's fetches"))
+  .argument("<program>", PROGRAM)
+  .option("--out <file.npz>", "save the fetches, keyed as they were typed")
+  .option("--json", JSON_HELP)
+  .action(action(async () => (await import("./run.js")).run));
+
+cli
+  .command("info")
+  .description("say what a file is: its format, inputs, outputs, signatures and unsupported ops")
+  .argument("<program>", PROGRAM)
+  .option("--checkpoint <path>", "the checkpoint that goes with it")
+  .option("--json", JSON_HELP)
+  .action(action(async () => (await import("./info.js")).info));
+
+// A reader that has seen enough, such as `head`, closes the pipe.
+process.stdout.on("error", (error: NodeJS.ErrnoException) =>
+  process.exit(error.code === "EPIPE" ? process.exitCode : EXIT.couldNotDoJob),
+);
+
+try {
+  await cli.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.couldNotDoJob;
+  } else {
+    if (process.env.TENSORSTEP_TRACE) console.error(error);
+    const isExpected = error instanceof UserError || error instanceof OpError;
+    const message = isExpected
+      ? error.message
+      : `TensorStep has a bug: ${messageOf(error)}. Set TENSORSTEP_TRACE=1 for details to report.`;
+    printError(message);
+    if (process.argv.includes("--json")) printJson({ error: message });
+    process.exitCode = EXIT.couldNotDoJob;
+  }
+}

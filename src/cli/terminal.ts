@@ -1,0 +1,52 @@
+import picocolors from "picocolors";
+import type { Output } from "../engine/launch.js";
+import { printableLines } from "../engine/wording.js";
+
+export const EXIT = { fine: 0, programAtFault: 1, couldNotDoJob: 2 } as const;
+
+function coloursFor(stream: NodeJS.WriteStream): ReturnType<typeof picocolors.createColors> {
+  const { FORCE_COLOR, NO_COLOR, TERM } = process.env;
+  return picocolors.createColors(
+    FORCE_COLOR ? FORCE_COLOR !== "0" : !NO_COLOR && stream.isTTY === true && TERM !== "dumb",
+  );
+}
+
+type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+
+/** Styles text for a stream. Text from a model passes through here, so it cannot send the terminal commands. */
+function painterFor(stream: NodeJS.WriteStream): Record<Style | "plain", (text: string) => string> {
+  const colours = coloursFor(stream);
+  const style = (name: Style) => (text: string) => colours[name](printableLines(text));
+  return {
+    plain: printableLines,
+    bold: style("bold"),
+    dim: style("dim"),
+    red: style("red"),
+    green: style("green"),
+    yellow: style("yellow"),
+    cyan: style("cyan"),
+  };
+}
+
+export const paint = painterFor(process.stdout);
+export const paintError = painterFor(process.stderr);
+
+export function printLines(lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${line}\n`).join(""));
+}
+
+export function printJson(document: object): void {
+  printLines([JSON.stringify(document, null, 2)]);
+}
+
+export function printError(message: string): void {
+  process.stderr.write(`${paintError.red("error:")} ${paintError.plain(message)}\n`);
+}
+
+/** With `--json`, standard output holds the document alone. */
+export function terminalOutput(isJson: boolean): Output {
+  return {
+    program: (text, stream) => void process[isJson ? "stderr" : stream].write(printableLines(text)),
+    notice: (text) => void process.stderr.write(`${paintError.yellow("note:")} ${paintError.plain(text)}\n`),
+  };
+}

@@ -1,0 +1,219 @@
+import type { Backend, ChangeTarget, EventSource, Produced, Sources } from "../../debug/backend.js";
+import { GraphSources } from "../../debug/graph-sources.js";
+import { UserError } from "../../errors.js";
+import { Execution } from "../../executor/execution.js";
+import type { Program } from "../../executor/program.js";
+import type { State } from "../../executor/state.js";
+import { comparePositions, type DebugEvent, INIT_RUN, type NamedValue, type Position } from "../../graph/events.js";
+import type { GraphNode } from "../../graph/graph.js";
+import type { NodeDef } from "../../graph/messages.js";
+import type { Defaults, Output } from "../../launch.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import { finishPolitely, type Work } from "../../work.js";
+import type { Job } from "./job.js";
+import { RunValues } from "./run-values.js";
+import { setUp, surroundingsOf } from "./setup.js";
+import { type Snapshot, Snapshots } from "./snapshots.js";
+
+const RUN_VALUES_BUDGET = 512 * 2 ** 20;
+const DEFAULT_HISTORY_BUDGET = 256 * 2 ** 20;
+
+export interface EmbeddedOptions {
+  /** Bytes of variables to keep for going back. With 0, going back replays from the first run. */
+  readonly historyBudget?: number;
+  /** Sees each finished event once, however often it is replayed. */
+  readonly onNewEvent?: (event: DebugEvent) => void;
+  readonly signal?: AbortSignal;
+}
+
+/** A value that the user replaced after the event at this position. Every replay replaces it again. */
+interface Change extends Position {
+  readonly target: ChangeTarget;
+  readonly value: Tensor;
+}
+
+/** Runs a model in TensorStep's own executor. Runs are deterministic, so the past is computed again rather than stored. */
+export class EmbeddedBackend implements Backend {
+  readonly sources: Sources;
+  readonly runCount: number;
+  readonly defaults: Defaults;
+  private readonly snapshots: Snapshots;
+  private start: Snapshot;
+  private execution: Execution | undefined;
+  private current: DebugEvent | undefined;
+  /** The furthest event reached. Up to it, side effects have already happened. */
+  private frontier: Position = { run: INIT_RUN, index: -1 };
+  private changes: Change[] = [];
+  /** Is kept only once somebody has read a tensor by name, since holding every output slows a run. */
+  private values: RunValues | undefined;
+  private nodeIndex: Map<string | undefined, Map<string, GraphNode>> | undefined;
+  private runningNodes: Set<NodeDef> | undefined;
+
+  static async open(job: Job, output: Output, options: EmbeddedOptions = {}): Promise<EmbeddedBackend> {
+    const surroundings = surroundingsOf(job.model, (text) => output.program(text, "stderr"));
+    return new EmbeddedBackend(
+      job,
+      await finishPolitely(setUp(job.model, surroundings), options.signal),
+      output,
+      options,
+    );
+  }
+
+  constructor(
+    readonly job: Job,
+    state: State,
+    private readonly output: Output,
+    private readonly options: EmbeddedOptions = {},
+  ) {
+    const { file, graph, lines } = job.model;
+    this.sources = new GraphSources(file, graph.def, lines, (node) => this.willRun(node));
+    this.runCount = job.runs;
+    this.defaults = job.defaults;
+    this.start = { run: job.init ? INIT_RUN : 0, state };
+    this.snapshots = new Snapshots(options.historyBudget ?? DEFAULT_HISTORY_BUDGET);
+  }
+
+  /** Variables and all else that lasts, as of the last event. */
+  get state(): State {
+    return this.execution?.state ?? this.start.state;
+  }
+
+  next(): DebugEvent | undefined {
+    if (this.execution && this.current?.kind === "runEnd") {
+      if (this.current.hasFailed || this.current.run + 1 >= this.job.runs) return undefined;
+      this.start = { run: this.current.run + 1, state: this.execution.state };
+      this.execution = this.current = undefined;
+    }
+    if (!this.execution) {
+      this.snapshots.add(this.start);
+      this.execution = this.execute((text) => this.print(text));
+      this.values &&= new RunValues(RUN_VALUES_BUDGET);
+    }
+    const event = (this.current = this.advance(this.execution, this.values) as DebugEvent);
+    if ((event.kind === "runEnd" || event.status !== "running") && comparePositions(event, this.frontier) > 0) {
+      this.frontier = event;
+      this.options.onNewEvent?.(event);
+    }
+    return event;
+  }
+
+  replayRun(): EventSource {
+    const execution = this.execute(() => {});
+    return { next: () => this.advance(execution) };
+  }
+
+  rewind(run: number): void {
+    if (run !== this.start.run) this.start = this.snapshots.before(run);
+    this.execution = this.current = undefined;
+  }
+
+  async produced(node: GraphNode): Promise<Produced | undefined> {
+    this.values ??= await finishPolitely(this.recompute(new RunValues(RUN_VALUES_BUDGET)));
+    let entry = this.values.get(node.def);
+    if (entry === "evicted") entry = (await finishPolitely(this.recompute(new RunValues(0, node.def)))).get(node.def);
+    return entry === "evicted" ? undefined : entry;
+  }
+
+  variables(): NamedValue[] {
+    return Array.from(this.state.variables.values(), ({ variable, value }) => ({ name: variable.label, value }));
+  }
+
+  async change(target: ChangeTarget, value: Tensor): Promise<void> {
+    const { current, execution } = this;
+    if (!current || !execution || (current.kind === "op" && current.status !== "done")) {
+      throw new UserError(
+        "This op has not finished, so nothing can be changed here. Step back, or to the next op, first.",
+      );
+    }
+    const change = { run: current.run, index: current.index, target, value };
+    apply(change, execution, this.values);
+    this.changes = [...this.changes.filter((earlier) => comparePositions(earlier, current) <= 0), change];
+    this.snapshots.dropAfter(current.run);
+    this.frontier = current;
+  }
+
+  *nodes(): Iterable<GraphNode> {
+    for (const body of this.index().values()) yield* body.values();
+  }
+
+  node(name: string, functionName?: string): GraphNode | undefined {
+    return functionName === undefined ? this.job.model.graph.node(name) : this.index().get(functionName)?.get(name);
+  }
+
+  private execute(print: (text: string) => void): Execution {
+    const { run, state } = this.start;
+    const [program, feeds] = run === INIT_RUN ? [this.job.init as Program, new Map()] : [this.job.main, this.job.feeds];
+    return new Execution(program, feeds, state.copy(), run, surroundingsOf(this.job.model, print));
+  }
+
+  private advance(execution: Execution, values?: RunValues): DebugEvent | undefined {
+    const event = execution.events.next().value ?? undefined;
+    if (!event || (event.kind === "op" && event.status !== "done")) return event;
+    if (event.kind === "op") values?.record(event);
+    for (const change of this.changes) if (comparePositions(change, event) === 0) apply(change, execution, values);
+    return event;
+  }
+
+  /** The index of the last op that finished in this run. */
+  private get lastDone(): number {
+    const { current } = this;
+    return !current ? -1 : current.kind === "op" && current.status === "done" ? current.index : current.index - 1;
+  }
+
+  private print(text: string): void {
+    if (comparePositions({ run: this.start.run, index: this.lastDone + 1 }, this.frontier) > 0)
+      this.output.program(text, "stderr");
+  }
+
+  /** Replays the current run up to the last event. */
+  private *recompute(values: RunValues): Work<RunValues> {
+    const last = this.lastDone;
+    const execution = this.execute(() => {});
+    for (let done = -1; done < last; yield) {
+      const event = this.advance(execution, values);
+      if (event?.kind !== "op") break;
+      if (event.status !== "running") done = event.index;
+    }
+    return values;
+  }
+
+  private *programs(): Generator<Program> {
+    yield this.job.main;
+    if (this.job.init) yield this.job.init;
+  }
+
+  private willRun(node: NodeDef): boolean {
+    this.runningNodes ??= new Set(
+      [...this.programs()]
+        .flatMap((program) => [...program.plans()])
+        .flatMap(({ steps }) => steps.map((step) => step.node.def)),
+    );
+    return this.runningNodes.has(node);
+  }
+
+  private index(): Map<string | undefined, Map<string, GraphNode>> {
+    if (!this.nodeIndex) {
+      const byName = (nodes: readonly GraphNode[]): Map<string, GraphNode> =>
+        new Map(nodes.map((node) => [node.name, node]));
+      this.nodeIndex = new Map([[undefined, byName(this.job.model.graph.nodes)]]);
+      for (const program of this.programs()) {
+        for (const body of program.functions()) this.nodeIndex.set(body.name, byName(body.nodes));
+      }
+    }
+    return this.nodeIndex;
+  }
+}
+
+function apply({ target, value }: Change, execution: Execution, values: RunValues | undefined): void {
+  if ("variable" in target) {
+    const { variables } = execution.state;
+    for (const [key, { variable }] of variables)
+      if (variable.label === target.variable) variables.set(key, { variable, value });
+  } else if (execution.replace(target.node, target.slot, value)) {
+    values?.replace(target.node.def, target.slot, value);
+  } else {
+    throw new UserError(
+      `Nothing in this run reads ${target.node.name}:${target.slot} any more, so changing it would have no effect.`,
+    );
+  }
+}

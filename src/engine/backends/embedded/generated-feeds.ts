@@ -1,0 +1,65 @@
+import { OpError, UserError } from "../../errors.js";
+import { formatSpec, type TensorSpec } from "../../graph/tensor-spec.js";
+import { isInexact, lanesOf, rounderOf } from "../../tensor/dtype.js";
+import { formatType } from "../../tensor/format.js";
+import { type Element, Tensor } from "../../tensor/tensor.js";
+import { listOf } from "../../wording.js";
+
+const GUESSED_BATCH = 1;
+const GUESSED_IMAGE_SIDE = 224;
+const GUESSED_LENGTH = 8;
+
+export interface GeneratedFeed {
+  readonly tensor: Tensor;
+  /** Says what was made up. */
+  readonly description: string;
+}
+
+/** Values depend only on the name, so they are the same in every launch, and for two models that share the input. */
+export function generateFeed(name: string, spec: TensorSpec): GeneratedFeed {
+  const { dtype = "float32", shape: declared } = spec;
+  const isImageSide = (axis: number): boolean => declared?.length === 4 && axis > 0;
+  const guess = (axis: number): number =>
+    axis === 0 ? GUESSED_BATCH : isImageSide(axis) ? GUESSED_IMAGE_SIDE : GUESSED_LENGTH;
+  const shape = declared?.map((size, axis) => (size < 0 ? guess(axis) : size)) ?? [];
+  if (dtype === "resource" || dtype === "variant") {
+    throw new UserError(
+      `The input "${name}" is a ${dtype}, which cannot be generated. Feed a tensor that comes after it.`,
+    );
+  }
+  let tensor: Tensor;
+  try {
+    tensor = Tensor.zeros(dtype, shape);
+  } catch (error) {
+    throw error instanceof OpError
+      ? new UserError(`No ${formatSpec(spec)} feed can be generated for "${name}". ${error.message}.`)
+      : error;
+  }
+  const values = fill(tensor, seededRandom(name));
+  const guesses = declared?.flatMap((size, axis) => (size < 0 ? [`dimension ${axis} = ${shape[axis]}`] : [])) ?? [
+    "a scalar, as no shape is declared",
+  ];
+  const guessed = guesses.length > 0 ? `; guessed ${listOf(guesses)}` : "";
+  return { tensor, description: `${name}: ${formatType(tensor)}, ${values}${guessed}` };
+}
+
+/** Picks values that a healthy model accepts: positive floats, and integers that are valid as indices and masks. */
+function fill({ dtype, data, size, rank }: Tensor, random: () => number): string {
+  if (dtype === "string") return "empty strings";
+  if (dtype === "bool" && rank === 0) return "false";
+  const elements = data as Element[];
+  if (isInexact(dtype)) {
+    const round = rounderOf(dtype);
+    for (let i = 0; i < size * lanesOf(dtype); i++) elements[i] = round(0.1 + 0.8 * random());
+    return "random from 0.1 to 0.9";
+  }
+  const asElement = typeof elements[0] === "bigint" ? BigInt : Number;
+  for (let i = 0; i < size; i++) elements[i] = asElement(i === 0 || random() < 0.5);
+  return size === 1 ? "1" : "random 0s and 1s";
+}
+
+/** A linear congruential generator, in [0, 1). */
+function seededRandom(name: string): () => number {
+  let state = [...name].reduce((hash, letter) => Math.imul(hash, 31) + letter.charCodeAt(0), 17);
+  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
+}

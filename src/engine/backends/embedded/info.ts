@@ -1,0 +1,70 @@
+import { canRun } from "../../executor/planner.js";
+import type { Model, SignatureTensor } from "../../formats/model.js";
+import { isPlaceholder } from "../../graph/control-flow.js";
+import { initializerNodes, outputNodes } from "../../graph/defaults.js";
+import type { GraphNode } from "../../graph/graph.js";
+import { declaredSpec, type TensorSpec } from "../../graph/tensor-spec.js";
+
+/** Unknown facts are null, and an unknown dimension is -1. */
+export interface TensorInfo {
+  readonly name: string;
+  readonly dtype: string | null;
+  readonly shape: readonly number[] | null;
+}
+
+export interface SignatureInfo {
+  readonly inputs: Record<string, TensorInfo>;
+  readonly outputs: Record<string, TensorInfo>;
+}
+
+/** The document that `tensorstep info --json` prints for a model. */
+export interface ModelInfo {
+  readonly format: string;
+  readonly nodes: number;
+  readonly functions: number;
+  readonly inputs: readonly TensorInfo[];
+  readonly outputs: readonly TensorInfo[];
+  readonly init: readonly string[];
+  readonly signatures: Record<string, SignatureInfo>;
+  readonly unsupportedOps: readonly string[];
+  readonly cannotRun?: string;
+}
+
+/** They stand in every model that has a saver. Nothing that a user debugs needs them. */
+const SAVER_OPS = new Set(["Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "ShardedFilename", "ShardedFilespec"]);
+
+export function describeModel(model: Model): ModelInfo {
+  const { graph } = model;
+  const tensorInfo = (name: string, { dtype, shape }: TensorSpec): TensorInfo => ({
+    name,
+    dtype: dtype ?? null,
+    shape: shape ?? null,
+  });
+  const firstOutput = (node: GraphNode): TensorInfo => tensorInfo(`${node.name}:0`, declaredSpec(graph, node, 0));
+  const byKey = (tensors: ReadonlyMap<string, SignatureTensor>): Record<string, TensorInfo> =>
+    Object.fromEntries([...tensors].map(([key, spec]) => [key, tensorInfo(spec.tensor, spec)]));
+  const signatures = [...model.signatures].map(
+    ([name, { inputs, outputs }]) => [name, { inputs: byKey(inputs), outputs: byKey(outputs) }] as const,
+  );
+  const ofSignatures = (side: keyof SignatureInfo): TensorInfo[] => [
+    ...new Map(
+      signatures.flatMap(([, signature]) => Object.values(signature[side])).map((tensor) => [tensor.name, tensor]),
+    ).values(),
+  ];
+  const ops = new Set(
+    [graph.def.node, ...[...graph.functions.values()].map((fn) => fn.node_def)].flat().map(({ op }) => op),
+  );
+  const hasSignatures = signatures.length > 0;
+  return {
+    format: model.format,
+    nodes: graph.nodes.length,
+    functions: graph.functions.size,
+    inputs: hasSignatures ? ofSignatures("inputs") : graph.nodes.filter(({ op }) => isPlaceholder(op)).map(firstOutput),
+    outputs: hasSignatures ? ofSignatures("outputs") : outputNodes(graph).map(firstOutput),
+    init:
+      model.restoresVariables || model.format === "SavedModel" ? [] : initializerNodes(graph).map(({ name }) => name),
+    signatures: Object.fromEntries(signatures),
+    unsupportedOps: [...ops].filter((op) => !canRun(graph, op) && !SAVER_OPS.has(op)).sort(),
+    cannotRun: model.cannotRun,
+  };
+}

@@ -1,0 +1,101 @@
+import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
+import type { GraphNode } from "../graph/graph.js";
+import type { Defaults } from "../launch.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Value } from "../tensor/value.js";
+
+export interface EventSource {
+  /** The next event, or `undefined` at the end. A promise only where it has to wait, since most events take microseconds. */
+  next(): DebugEvent | undefined | Promise<DebugEvent | undefined>;
+}
+
+/** The outputs of a node's most recent execution. */
+export interface Produced {
+  readonly outputs: readonly Value[];
+  readonly frame?: Frame;
+  /** The slots whose values the user replaced. */
+  readonly changedSlots?: readonly number[];
+}
+
+/** What the controller would stop for. A back end may leave out events that cannot matter to it. */
+export interface Interest {
+  readonly isStepping: boolean;
+  readonly wantsCulprits: boolean;
+  readonly wantsEveryBadOutput: boolean;
+  readonly wantsFailures: boolean;
+  /** Absent if there are no breakpoints. */
+  readonly hasBreakpointAt?: (node: GraphNode) => boolean;
+}
+
+export type ChangeTarget = { readonly node: GraphNode; readonly slot: number } | { readonly variable: string };
+
+/**
+ * A program under the debugger. It advances from event to event, and reads tensors as of the last event that it gave.
+ * Breakpoints, stepping and the culprit rule are the controller's. Every run ends in a `runEnd` event.
+ */
+export interface Backend extends EventSource {
+  /** Names of the workers or replicas, if there are several. */
+  readonly threads?: readonly string[];
+  /** How many runs there will be, if that is known. */
+  readonly runCount?: number;
+  /** What was chosen where the configuration said nothing. */
+  readonly defaults?: Defaults;
+  readonly sources: Sources;
+  /** The nodes known so far, those in functions too. */
+  nodes(): Iterable<GraphNode>;
+  /** The node of that name in a function, or at the top level. */
+  node(name: string, functionName?: string): GraphNode | undefined;
+  /** `undefined` if the node has not run yet in this run. */
+  produced(node: GraphNode): Promise<Produced | undefined>;
+  variables(): readonly NamedValue[];
+  /** Goes through the current run once more, from its start, with no effect on the program or on this back end. */
+  replayRun(): EventSource;
+  /** Is told whenever the interest changes, also while the program runs. */
+  setInterest?(interest: Interest): void;
+  /** Makes `next` go on from the start of `run`, or of an earlier run. What was done once is not printed or written again. */
+  rewind?(run: number): void | Promise<void>;
+  /** Replaces a value from the last event on, and forgets what came after. */
+  change?(target: ChangeTarget, value: Tensor): Promise<void>;
+  /** The status that the program ended with, where it has one of its own. */
+  readonly exitCode?: number;
+  /** Ends the program, or with `leaveRunning` lets it go on alone. */
+  close?(leaveRunning?: boolean): void | Promise<void>;
+}
+
+/** Text that the user can be shown. It is a file, or it comes with its own text. */
+export interface SourceFile {
+  readonly name: string;
+  readonly path?: string;
+  /** Text that no file holds, such as a binary graph's. `key` names it in the same way in every session. */
+  readonly generated?: { readonly key: string; text(): string };
+}
+
+export interface SourceLocation {
+  readonly source: SourceFile;
+  /** 1-based. */
+  readonly line: number;
+}
+
+/** A Python frame that was on the stack when a node was made. */
+export interface CreationFrame extends SourceLocation {
+  readonly functionName: string;
+  readonly isLibrary: boolean;
+}
+
+/** What a breakpoint on a line binds to. */
+export type LineBinding = { readonly line: number; matches(node: GraphNode): boolean } | { readonly refusal: string };
+
+export interface Sources {
+  /** Where the editor opens for a node. */
+  locate(node: GraphNode): SourceLocation | undefined;
+  /** Innermost first. */
+  creationStack?(node: GraphNode): readonly CreationFrame[];
+  /** `source` is a file's path, or a generated source's key. */
+  bind(source: string, line: number): LineBinding;
+  /** Every source that has its own text. */
+  generated(): readonly SourceFile[];
+}
+
+export function isOp(event: DebugEvent | undefined): event is OpEvent {
+  return event?.kind === "op";
+}

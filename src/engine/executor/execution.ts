@@ -1,0 +1,321 @@
+import { messageOf, OpError, UnsupportedError, UserError } from "../errors.js";
+import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
+import { formatEndpoint, type FunctionBody, type GraphNode, nodeLabel } from "../graph/graph.js";
+import type { Outputs } from "../kernels/kernel.js";
+import { Tensor } from "../tensor/tensor.js";
+import { absent, type Value } from "../tensor/value.js";
+import type { Work } from "../work.js";
+import { RunContext, type Surroundings } from "./context.js";
+import type { Block, Loop, Plan, Step } from "./plan.js";
+import type { Program } from "./program.js";
+import { checkInputTypes, isTruthy, route, scalarOf, type Tokens } from "./routing.js";
+import { type State, variableIn } from "./state.js";
+
+export const MAX_CALL_DEPTH = 200;
+
+const NOT_TAKEN = absent("branch not taken");
+const NOT_FED = absent("not fed");
+const UNINITIALIZED = absent("uninitialized");
+/** Fills the cell that says a node has run. */
+const DONE = Tensor.scalar("bool", true);
+
+/** A plan in progress. */
+interface Activation {
+  readonly plan: Plan;
+  readonly cells: (Tensor | undefined)[];
+}
+
+type Events<Result> = Generator<DebugEvent, Result, undefined>;
+
+/** Unwinds the calls around an op whose failure has been reported. */
+class RunFailed extends Error {}
+
+/** One run of a program. It changes `state` as it goes, and gives an event after every op. */
+export class Execution {
+  readonly events: Events<void>;
+  private readonly context: RunContext;
+  private readonly activations: Activation[] = [];
+  private eventCount = 0;
+  private frameCount = 0;
+
+  /** `feeds` is keyed by tensor names with their slots. */
+  constructor(
+    private readonly program: Program,
+    private readonly feeds: ReadonlyMap<string, Tensor>,
+    readonly state: State,
+    readonly run: number,
+    surroundings: Surroundings,
+  ) {
+    this.context = new RunContext(program.graph.producer, state, surroundings);
+    this.events = this.runProgram();
+  }
+
+  /** Gives the consumers that have not run yet another value. Says whether the tensor is part of what is running. */
+  replace(node: GraphNode, slot: number, value: Tensor): boolean {
+    for (const { plan, cells } of this.activations.toReversed()) {
+      const cell = plan.cellOf(node, slot);
+      if (cell === undefined) continue;
+      cells[cell] = value;
+      return true;
+    }
+    return false;
+  }
+
+  private *runProgram(): Events<void> {
+    const { plan } = this.program;
+    const activation = this.activate(plan);
+    const fetches: NamedValue[] = [];
+    let hasFailed = false;
+    try {
+      yield* this.runBlock(plan.block, activation, undefined);
+      for (const [index, { label }] of this.program.fetches.entries()) {
+        const [step, token] = [plan.roots[index], activation.cells[plan.results[index]]];
+        const value = this.shown(token, step.outputPorts[this.program.fetches[index].slot]?.arg.isRef);
+        if (value instanceof Tensor) {
+          fetches.push({ name: label, value });
+        } else {
+          this.context.begin(step.node, undefined);
+          yield* this.fail(
+            step,
+            undefined,
+            [],
+            new OpError(`It is fetched, but has no value (${token ? "uninitialized" : "its branch was not taken"})`),
+          );
+        }
+      }
+    } catch (error) {
+      if (!(error instanceof RunFailed)) throw error;
+      hasFailed = true;
+    }
+    yield { kind: "runEnd", run: this.run, index: this.eventCount, fetches, hasFailed };
+  }
+
+  private activate(plan: Plan): Activation {
+    const activation = { plan, cells: new Array<Tensor | undefined>(plan.cellCount).fill(undefined) };
+    this.activations.push(activation);
+    return activation;
+  }
+
+  private *runBlock(block: Block, activation: Activation, frame: Frame | undefined): Events<void> {
+    const { cells } = activation;
+    for (let position = 0; position < block.length; position++) {
+      const step = block[position];
+      if (step.kind === "loop") {
+        yield* this.runLoop(step, activation, frame);
+        continue;
+      }
+      if (step.role === "argument") {
+        if (step.done !== undefined) cells[step.done] = DONE;
+        continue;
+      }
+      const inputs = step.inputs.map((cell) => cells[cell]);
+      if (!isLive(step, inputs, cells)) {
+        publish(step, undefined, cells);
+        continue;
+      }
+
+      let shownInputs = inputs as readonly Value[];
+      let outputs: Tokens;
+      this.context.begin(step.node, frame);
+      try {
+        if (step.references.length > 0 || step.role === "merge") {
+          shownInputs = inputs.map((input, index) => this.shown(input, step.references.includes(index)));
+          dereference(step, inputs, shownInputs);
+        }
+        checkInputTypes(step, inputs);
+        if (step.kernel) {
+          const result = step.kernel(inputs as Tensor[], step.node.attrs, this.context);
+          const done = isWork(result) ? yield* this.finish(result, step, frame, shownInputs) : result;
+          outputs = done instanceof Tensor ? [done] : done;
+        } else if (step.callees.length > 0) {
+          outputs = yield* this.runCallees(step, inputs as Tensor[], frame);
+          this.context.begin(step.node, frame);
+        } else {
+          outputs = step.role === "feed" ? this.fedOutputs(step) : route(step, inputs);
+        }
+        if (outputs.length < step.outputs.length)
+          throw new OpError(`It has no output ${step.outputs.length - 1}, which another node reads`);
+      } catch (error) {
+        return yield* this.fail(step, frame, shownInputs, error);
+      }
+      publish(step, outputs, cells);
+      const shownOutputs = outputs.some(needsShowing)
+        ? this.shownOutputs(step, outputs)
+        : (outputs as readonly Value[]);
+      yield this.event(step, "done", frame, shownInputs, shownOutputs);
+    }
+  }
+
+  private *runLoop(loop: Loop, activation: Activation, parent: Frame | undefined): Events<void> {
+    const { cells } = activation;
+    for (const { to } of [...loop.carried, ...loop.exits]) cells[to] = undefined;
+    for (let iteration = 0, goesOn = true; goesOn; iteration++) {
+      const frame = { id: this.frameCount++, parent, depth: (parent?.depth ?? 0) + 1, name: loop.name, iteration };
+      yield* this.runBlock(loop.block, activation, frame);
+      for (const { from, to } of loop.exits) cells[to] ??= cells[from];
+      for (const { from, to } of loop.carried) cells[to] = cells[from];
+      for (const cell of loop.firstIterationOnly) cells[cell] = undefined;
+      goesOn = loop.carried.some(({ to }) => cells[to] !== undefined);
+    }
+  }
+
+  private *runCallees(step: Step, inputs: readonly Tensor[], parent: Frame | undefined): Events<readonly Tensor[]> {
+    const { role, callees } = step;
+    const call = (body: FunctionBody, args: readonly Tensor[], iteration?: number): Events<readonly Tensor[]> =>
+      this.runFunction(body, args, {
+        id: this.frameCount++,
+        parent,
+        depth: (parent?.depth ?? 0) + 1,
+        name: body.name,
+        caller: step,
+        callerInputs: inputs,
+        arguments: (name) => args[body.arguments.findIndex((argument) => formatEndpoint(argument) === name)],
+        iteration,
+      });
+    if (role === "call") return yield* call(callees[0], inputs);
+    if (role === "if") return yield* call(callees[isTruthy(inputs[0]) ? 0 : 1], inputs.slice(1));
+    if (role === "case")
+      return yield* call(callees[scalarOf(inputs[0], "branch index")] ?? callees[callees.length - 1], inputs.slice(1));
+
+    let carried = inputs;
+    for (let iteration = 0; ; iteration++) {
+      const eventsBefore = this.eventCount;
+      const [condition] = yield* call(callees[0], carried, iteration);
+      if (!condition) throw new OpError(`The condition "${callees[0].name}" returns nothing`);
+      if (!isTruthy(condition)) return carried;
+      carried = yield* call(callees[1], carried, iteration);
+      // A loop with no ops in it must still give way to a pause.
+      if (this.eventCount === eventsBefore) yield this.event(step, "running", parent, inputs, []);
+    }
+  }
+
+  private *runFunction(body: FunctionBody, args: readonly Tensor[], frame: Frame): Events<readonly Tensor[]> {
+    if (frame.depth > MAX_CALL_DEPTH) {
+      throw new OpError(
+        `Calls are nested more than ${MAX_CALL_DEPTH} deep, so the recursion of "${body.name}" seems endless. Check its stopping condition`,
+      );
+    }
+    if (args.length !== body.arguments.length) {
+      throw new OpError(
+        `The function "${body.name}" takes ${body.arguments.length} arguments, but is given ${args.length}`,
+      );
+    }
+    const plan = this.program.planOf(body);
+    const activation = this.activate(plan);
+    body.arguments.forEach(({ node, slot }, index) => {
+      const cell = plan.cellOf(body.node(node) as GraphNode, slot);
+      if (cell !== undefined) activation.cells[cell] = args[index];
+    });
+    yield* this.runBlock(plan.block, activation, frame);
+    this.activations.pop();
+    return plan.results.map((cell, index) => {
+      const result = activation.cells[cell];
+      if (!result)
+        throw new OpError(`Result ${index} of the function "${body.name}" comes from a branch that was not taken`);
+      return result;
+    });
+  }
+
+  private *finish(
+    work: Work<Outputs>,
+    step: Step,
+    frame: Frame | undefined,
+    inputs: readonly Value[],
+  ): Events<Outputs> {
+    for (;;) {
+      const progress = work.next();
+      if (progress.done) return progress.value;
+      yield this.event(step, "running", frame, inputs, []);
+    }
+  }
+
+  private *fail(step: Step, frame: Frame | undefined, inputs: readonly Value[], error: unknown): Events<never> {
+    if (error instanceof UnsupportedError)
+      throw new UserError(`TensorStep cannot run ${nodeLabel(step.node)}: ${error.message}`);
+    if (error instanceof RunFailed || error instanceof UserError) throw error;
+    const failure =
+      error instanceof OpError
+        ? error.message
+        : `TensorStep's ${step.node.op} cannot handle these inputs: ${messageOf(error)}`;
+    yield { ...this.event(step, "failed", frame, inputs, []), failure };
+    throw new RunFailed();
+  }
+
+  private event(
+    step: Step,
+    status: OpEvent["status"],
+    frame: Frame | undefined,
+    inputs: readonly Value[],
+    outputs: readonly Value[],
+  ): OpEvent {
+    return {
+      kind: "op",
+      status,
+      run: this.run,
+      index: status === "running" ? this.eventCount : this.eventCount++,
+      node: step.node,
+      neededBy: step.neededBy,
+      frame,
+      inputs,
+      outputs,
+      reads: this.context.reads,
+      writes: this.context.writes,
+      isFed: step.role === "feed",
+    };
+  }
+
+  private fedOutputs({ node, fedSlot = 0 }: Step): Tokens {
+    const outputs = new Array<Tensor | undefined>(fedSlot).fill(undefined);
+    return [...outputs, this.feeds.get(formatEndpoint({ node: node.name, slot: fedSlot }))];
+  }
+
+  private shownOutputs(step: Step, outputs: Tokens): Value[] {
+    return outputs.map((output, slot) =>
+      !output && step.role === "feed" ? NOT_FED : this.shown(output, step.outputPorts[slot]?.arg.isRef),
+    );
+  }
+
+  private shown(token: Tensor | undefined, isReference: boolean | undefined): Value {
+    const variable = token && isReference ? variableIn(token) : undefined;
+    return variable ? (this.state.variables.get(variable.key)?.value ?? UNINITIALIZED) : (token ?? NOT_TAKEN);
+  }
+}
+
+function isLive({ role, controls }: Step, inputs: Tokens, cells: Tokens): boolean {
+  if (role === "merge") return inputs.some((input) => input !== undefined);
+  if (role === "trigger") return true;
+  for (const cell of controls) if (cells[cell] === undefined) return false;
+  return !inputs.includes(undefined);
+}
+
+/** `outputs` is absent for a step in a branch that was not taken. */
+function publish(step: Step, outputs: Tokens | undefined, cells: (Tensor | undefined)[]): void {
+  for (const cell of step.spent) cells[cell] = undefined;
+  for (let slot = 0; slot < step.outputs.length; slot++) {
+    const cell = step.outputs[slot];
+    if (cell !== undefined) cells[cell] = outputs?.[slot];
+  }
+  if (step.done !== undefined) cells[step.done] = outputs && DONE;
+}
+
+function needsShowing(token: Tensor | undefined): boolean {
+  return token === undefined || token.dtype === "resource";
+}
+
+/** Swaps a reference for its variable's value wherever the op takes a value. */
+function dereference(step: Step, inputs: (Tensor | undefined)[], values: readonly Value[]): void {
+  for (const index of step.references) {
+    const [input, value] = [inputs[index], values[index]];
+    if (!input || step.inputPorts[index].arg.isRef) continue;
+    if (!(value instanceof Tensor)) {
+      throw new OpError(
+        `The variable "${variableIn(input)?.label}" is uninitialized. List its initializer under \`init\` (--init)`,
+      );
+    }
+    inputs[index] = value;
+  }
+}
+
+function isWork(result: Outputs | Work<Outputs>): result is Work<Outputs> {
+  return !(result instanceof Tensor) && !Array.isArray(result);
+}

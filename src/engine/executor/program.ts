@@ -1,0 +1,84 @@
+import { OpError, UnsupportedError, UserError } from "../errors.js";
+import { type Endpoint, formatEndpoint, type FunctionBody, type Graph } from "../graph/graph.js";
+import { opSignature, registeredOps } from "../graph/op-registry.js";
+import { postOrder } from "../graph/walk.js";
+import { didYouMean, listOf } from "../wording.js";
+import type { Plan, Step } from "./plan.js";
+import { planFunction, planRun } from "./planner.js";
+
+export interface Fetch extends Endpoint {
+  /** As the user typed it. */
+  readonly label: string;
+}
+
+/** What one kind of run does, planned once and run many times. Anything that cannot run is refused here. */
+export class Program {
+  readonly plan: Plan;
+  private readonly functionPlans = new Map<FunctionBody, Plan>();
+
+  /** `fed` holds tensor names with their slots. */
+  constructor(
+    readonly graph: Graph,
+    fed: Iterable<string>,
+    readonly fetches: readonly Fetch[],
+    targets: readonly string[],
+  ) {
+    try {
+      this.plan = planRun(graph, new Set(fed), fetches, targets);
+      for (const plan of this.plans()) {
+        for (const { callees } of plan.steps) for (const callee of callees) this.planOf(callee);
+      }
+    } catch (error) {
+      throw error instanceof OpError ? new UserError(`The graph is malformed. ${error.message}.`) : error;
+    }
+    this.refuseUnsupported();
+  }
+
+  planOf(body: FunctionBody): Plan {
+    let plan = this.functionPlans.get(body);
+    if (!plan) this.functionPlans.set(body, (plan = planFunction(this.graph, body)));
+    return plan;
+  }
+
+  functions(): Iterable<FunctionBody> {
+    return this.functionPlans.keys();
+  }
+
+  /** The run's plan, and those of the functions that it may call. */
+  *plans(): Generator<Plan> {
+    yield this.plan;
+    yield* this.functionPlans.values();
+  }
+
+  private refuseUnsupported(): void {
+    const isUnsupported = (step: Step): boolean => step.role === "unsupported";
+    const examples = new Map<string, string>();
+    for (const plan of this.plans()) {
+      for (const { node } of plan.steps.filter(isUnsupported))
+        if (!examples.has(node.op)) examples.set(node.op, node.name);
+    }
+    if (examples.size === 0) return;
+
+    const calledBy = (steps: readonly Step[]): Plan[] =>
+      steps.flatMap(({ callees }) => callees.map((body) => this.planOf(body)));
+    const isBlocked = (step: Step): boolean =>
+      isUnsupported(step) ||
+      postOrder(calledBy([step]), (plan) => calledBy(plan.steps)).some((plan) => plan.steps.some(isUnsupported));
+    const reachable = postOrder(this.plan.roots, (step) => (isBlocked(step) ? [] : this.plan.producersOf(step)));
+    const toFeed = reachable
+      .filter((step) => isBlocked(step) && !this.plan.roots.includes(step))
+      .flatMap(({ node, outputs }) => outputs.flatMap((_, slot) => [formatEndpoint({ node: node.name, slot })]));
+
+    const ops = [...examples].map(([op, node]) => `${op} (node "${node}")`);
+    const typos = [...examples.keys()]
+      .filter((op) => !opSignature(op))
+      .map((op) => ` TensorFlow itself has no op "${op}".${didYouMean(op, registeredOps())}`);
+    const advice =
+      toFeed.length > 0
+        ? `To get past them, feed ${listOf(toFeed)}.`
+        : "Ask for other fetches or targets, which do not need them.";
+    throw new UnsupportedError(
+      `This run needs ops that TensorStep cannot run: ${listOf(ops, 30)}.${typos.slice(0, 3).join("")} ${advice}`,
+    );
+  }
+}

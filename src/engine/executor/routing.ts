@@ -1,0 +1,62 @@
+import { OpError } from "../errors.js";
+import { formatShape } from "../tensor/shape.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Step } from "./plan.js";
+
+/** Tensors of a step. `undefined` belongs to a branch that was not taken. */
+export type Tokens = readonly (Tensor | undefined)[];
+
+/** Runs the ops that only pass tensors along. */
+export function route({ role, node, outputPorts }: Step, inputs: Tokens): Tokens {
+  switch (role) {
+    case "switch": {
+      const chosen = scalarOf(inputs[1] as Tensor, "predicate");
+      const taken = chosen >= 0 && chosen < outputPorts.length ? chosen : outputPorts.length - 1;
+      return outputPorts.map((_, slot) => (slot === taken ? inputs[0] : undefined));
+    }
+    case "merge": {
+      const index = inputs.findIndex((input) => input !== undefined);
+      return [inputs[index], Tensor.scalar("int32", index)];
+    }
+    case "placeholder": {
+      const dtype = outputPorts[0]?.dtype ?? "";
+      const shape = node.attrs.given.shape ? formatShape(node.attrs.shape("shape")) : "";
+      const wanted = dtype ? `${dtype}${shape} ` : "";
+      throw new OpError(`No value was fed for this ${wanted}placeholder. Add a feed for "${node.name}"`);
+    }
+    case "trigger":
+    case "result":
+      return [];
+    default:
+      return inputs;
+  }
+}
+
+export function scalarOf(tensor: Tensor, what: string): number {
+  if (tensor.rank > 0)
+    throw new OpError(`The ${what} must be a scalar, but has the shape ${formatShape(tensor.shape)}`);
+  return tensor.item();
+}
+
+/** How If and While read a condition: a scalar by its value, and any other tensor by whether it has elements. */
+export function isTruthy(condition: Tensor): boolean {
+  if (condition.rank > 0) return condition.size > 0;
+  return condition.dtype === "string" ? condition.strings[0] !== "" : condition.item() !== 0;
+}
+
+/** TensorFlow refuses a wrong dtype as it builds the graph. Hand-edited graphs meet the check here. */
+export function checkInputTypes({ inputPorts, node }: Step, inputs: Tokens): void {
+  for (let index = 0; index < inputs.length; index++) {
+    const { arg, dtype } = inputPorts[index];
+    const given = inputs[index]?.dtype;
+    // Old ops declare their handles as strings or as references, and all are resources here.
+    if (given === dtype || given === undefined || given === "resource") continue;
+    const twin = arg.typeAttr === undefined ? -1 : inputPorts.findIndex((port) => port.arg.typeAttr === arg.typeAttr);
+    const expected = dtype ?? inputs[twin]?.dtype;
+    if (expected !== undefined && expected !== given && expected !== "resource") {
+      throw new OpError(
+        `Input ${index} ("${node.inputs[index].node}") is ${given}, but ${node.op} expects ${expected} there`,
+      );
+    }
+  }
+}

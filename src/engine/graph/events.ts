@@ -1,0 +1,87 @@
+import type { Value } from "../tensor/value.js";
+import type { GraphNode } from "./graph.js";
+
+/** The number of the run that does `init`. Counted runs start at 0. */
+export const INIT_RUN = -1;
+
+/** Where an event stands in the program. A replay gives every event the same position again. */
+export interface Position {
+  readonly run: number;
+  /** Rises within the run. */
+  readonly index: number;
+}
+
+/** A node, and the consumer for whose sake it runs. */
+export interface Site {
+  readonly node: GraphNode;
+  readonly neededBy?: Site;
+}
+
+/** One function call, or one iteration of a loop. */
+export interface Frame {
+  /** Unique within the run, and the same in a replay. */
+  readonly id: number;
+  readonly parent?: Frame;
+  /** 1 for a frame with no parent. */
+  readonly depth: number;
+  /** The function's name, or a Switch/Merge loop's frame name. */
+  readonly name: string;
+  /** The call, If, Case or While. A Switch/Merge loop has none. */
+  readonly caller?: Site;
+  /** What the caller was given. */
+  readonly callerInputs?: readonly Value[];
+  /** What the function was given, by tensor name (`x:0`). */
+  readonly arguments?: (name: string) => Value | undefined;
+  readonly iteration?: number;
+}
+
+export interface NamedValue {
+  readonly name: string;
+  readonly value: Value;
+}
+
+export interface OpEvent extends Position, Site {
+  readonly kind: "op";
+  /** A `running` op is still computing. It is reported now and then, so that a pause can land, and again when done. */
+  readonly status: "done" | "failed" | "running";
+  readonly frame?: Frame;
+  /** The worker or replica, as an index into the back end's threads. The first, if absent. */
+  readonly thread?: number;
+  readonly inputs: readonly Value[];
+  /** Empty unless it is done. */
+  readonly outputs: readonly Value[];
+  /** The model variables that it read and wrote. */
+  readonly reads?: readonly NamedValue[];
+  readonly writes?: readonly NamedValue[];
+  /** Its output came from outside the graph. */
+  readonly isFed?: boolean;
+  readonly failure?: string;
+}
+
+export interface RunEnd extends Position {
+  readonly kind: "runEnd";
+  /** Named as the user typed them. */
+  readonly fetches: readonly NamedValue[];
+  /** An op failed, so the run was cut short. */
+  readonly hasFailed?: boolean;
+  /** Values of which a recording cannot show where they went. They are not taken to be absorbed. */
+  readonly unfollowed?: readonly Value[];
+}
+
+export type DebugEvent = OpEvent | RunEnd;
+
+export function comparePositions(a: Position, b: Position): number {
+  return a.run - b.run || a.index - b.index;
+}
+
+/** The iteration of the innermost loop around a frame. */
+export function iterationOf(frame: Frame | undefined): number | undefined {
+  for (let current = frame; current; current = current.parent) {
+    if (current.iteration !== undefined) return current.iteration;
+  }
+  return undefined;
+}
+
+export function runLabel(run: number): string {
+  return run === INIT_RUN ? "initialization" : `run ${run}`;
+}

@@ -1,0 +1,108 @@
+import { UserError } from "./errors.js";
+import { listOf } from "./wording.js";
+
+/** The keys of a launch configuration. The command line's flags fill the same ones. */
+export interface LaunchConfiguration {
+  readonly program: string;
+  /** Name to literal or `.npy` path, or one `.npz` path. */
+  readonly feeds?: string | Readonly<Record<string, unknown>>;
+  readonly fetches?: readonly string[];
+  readonly targets?: readonly string[];
+  readonly init?: readonly string[];
+  readonly runs?: number;
+  readonly signature?: string;
+  readonly checkpoint?: string;
+  /** Patterns, as in function breakpoints, of nodes that are never the culprit. */
+  readonly ignore?: readonly string[];
+  /** Memory for going back in time. */
+  readonly historyBudgetMB?: number;
+  readonly stopOnEntry?: boolean;
+  /** Relative paths start here. */
+  readonly cwd?: string;
+}
+
+/** What was chosen where the configuration said nothing. */
+export interface Defaults {
+  signature?: string;
+  fetches?: string[];
+  targets?: string[];
+  init?: string[];
+  /** A line per generated feed: its name, its type, and the dimensions that were guessed. */
+  generatedFeeds?: string[];
+}
+
+/** Where a back end sends text while it runs. */
+export interface Output {
+  /** What the debugged program writes. */
+  program(text: string, stream: "stdout" | "stderr"): void;
+  /** A sentence from the debugger itself. */
+  notice(text: string): void;
+}
+
+interface Rule {
+  readonly expected: string;
+  accepts(value: unknown): boolean;
+}
+
+const isText = (value: unknown): boolean => typeof value === "string" && value !== "";
+const isRecord = (value: unknown): boolean => typeof value === "object" && !Array.isArray(value);
+const TEXT: Rule = { expected: "a string", accepts: isText };
+const NAMES: Rule = {
+  expected: 'a list of names, such as ["loss"]',
+  accepts: (value) => Array.isArray(value) && value.every(isText),
+};
+const FLAG: Rule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
+const whole = (least: number): Rule => ({
+  expected: `a whole number, at least ${least}`,
+  accepts: (value) => Number.isSafeInteger(value) && (value as number) >= least,
+});
+
+const RULES: Record<keyof LaunchConfiguration, Rule> = {
+  program: TEXT,
+  feeds: {
+    expected: 'an object such as {"x": [1, 2]}, or the path of an .npz file',
+    accepts: (value) => isText(value) || isRecord(value),
+  },
+  fetches: NAMES,
+  targets: NAMES,
+  init: NAMES,
+  runs: whole(1),
+  signature: TEXT,
+  checkpoint: TEXT,
+  ignore: NAMES,
+  historyBudgetMB: whole(0),
+  stopOnEntry: FLAG,
+  cwd: TEXT,
+};
+
+export const LAUNCH_KEYS = Object.keys(RULES);
+
+/** Checks what an editor or the command line sent. Editors add keys of their own, so unknown ones are dropped. */
+export function checkConfiguration(given: object): LaunchConfiguration {
+  const entries = Object.entries(given).filter(([key, value]) => Object.hasOwn(RULES, key) && value != null);
+  for (const [key, value] of entries) {
+    const rule = RULES[key as keyof LaunchConfiguration];
+    if (!rule.accepts(value))
+      throw new UserError(`"${key}" must be ${rule.expected}, but is ${JSON.stringify(value).slice(0, 80)}.`);
+  }
+  const config = Object.fromEntries(entries) as LaunchConfiguration;
+  if (!config.program)
+    throw new UserError('The configuration has no "program". Set it to the path of what you want to debug.');
+  return config;
+}
+
+/** Tells the user what was chosen for them. */
+export function describeDefaults({ signature, fetches, targets, init, generatedFeeds }: Defaults): string[] {
+  const source = signature ? `the outputs of the signature "${signature}"` : "the graph's outputs";
+  return [
+    fetches && `No fetch or target was given, so ${source} are fetched: ${listOf(fetches)}.`,
+    targets &&
+      `No fetch or target was given, and the graph has no outputs, so its last nodes are run: ${listOf(targets)}.`,
+    init && `No init was given, so the graph's initializer runs first: ${listOf(init)}.`,
+    generatedFeeds &&
+      [
+        "No feed was given, so these inputs are GENERATED from a fixed seed, and are not your data:",
+        ...generatedFeeds,
+      ].join("\n  "),
+  ].filter((sentence) => sentence !== undefined);
+}
