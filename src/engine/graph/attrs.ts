@@ -78,6 +78,10 @@ export class Attrs {
     return this.list(name, "i").map(numberOf);
   }
 
+  bigints(name: string): bigint[] {
+    return this.list(name, "i").map(bigintOf);
+  }
+
   floats(name: string): number[] {
     return this.list(name, "f").map(Math.fround);
   }

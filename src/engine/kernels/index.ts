@@ -5,7 +5,9 @@ import { mathKernels } from "./math/index.js";
 import { neuralKernels } from "./neural/index.js";
 import { quantizationKernels } from "./quantization/index.js";
 import { restoreKernels } from "./restore.js";
+import { sparseKernels } from "./sparse/index.js";
 import { statefulKernels } from "./stateful/index.js";
+import { stringsKernels } from "./strings/index.js";
 import { withFastPath } from "./vectorized/index.js";
 
 const FAMILIES: readonly Kernels[] = [
@@ -15,7 +17,9 @@ const FAMILIES: readonly Kernels[] = [
   neuralKernels,
   quantizationKernels,
   restoreKernels,
+  sparseKernels,
   statefulKernels,
+  stringsKernels,
 ];
 
 export const KERNELS: ReadonlyMap<string, Kernel> = new Map(

@@ -1,7 +1,8 @@
 import { OpError } from "../../errors.js";
-import { type DType, isBigInt, isComplex, isFloat, kindOf, rounderOf } from "../../tensor/dtype.js";
+import { type DType, isBigInt, isComplex, isFloat, isInteger, rounderOf } from "../../tensor/dtype.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { flush, flushLimit } from "../arithmetic.js";
+import { add, type Complex, div, mul, of, sub } from "../math/complex.js";
 import { copyElements } from "./copy.js";
 
 /** How a scattered element meets the one that is there. */
@@ -50,14 +51,7 @@ const BOOL_RULES: Partial<Record<Arithmetic, Rule<number>>> = {
   max: Math.max,
 };
 
-type ComplexRule = (a: number, b: number, c: number, d: number) => [real: number, imaginary: number];
-
-const COMPLEX_RULES: Partial<Record<Arithmetic, ComplexRule>> = {
-  add: (a, b, c, d) => [a + c, b + d],
-  sub: (a, b, c, d) => [a - c, b - d],
-  mul: (a, b, c, d) => [a * c - b * d, a * d + b * c],
-  div: (a, b, c, d) => [(a * c + b * d) / (c * c + d * d), (b * c - a * d) / (c * c + d * d)],
-};
+const COMPLEX_RULES: Partial<Record<Arithmetic, Rule<Complex>>> = { add, sub, mul, div };
 
 function elementwise<Value>(rule: Rule<Value>): Combine {
   return (source, start, target, at, count) => {
@@ -76,11 +70,12 @@ function floatwise(dtype: DType, rule: Rule<number>): Combine {
   };
 }
 
-function pairwise(rule: ComplexRule): Combine {
+function pairwise(rule: Rule<Complex>): Combine {
   return (source, start, target, at, count) => {
     const [from, to] = [source.numbers, target.numbers];
     for (let i = 2 * at, j = 2 * start; i < 2 * (at + count); i += 2, j += 2) {
-      [to[i], to[i + 1]] = rule(to[i], to[i + 1], from[j], from[j + 1]);
+      const { re, im } = rule(of(to[i], to[i + 1]), of(from[j], from[j + 1]));
+      [to[i], to[i + 1]] = [re, im];
     }
   };
 }
@@ -89,7 +84,7 @@ export function combineWith(combiner: Combiner, dtype: DType): Combine {
   if (combiner === "update") return copyElements;
   if (isFloat(dtype)) return floatwise(dtype, FLOAT_RULES[combiner]);
   if (isBigInt(dtype)) return elementwise(BIGINT_RULES[combiner]);
-  if (kindOf(dtype) === "int" || kindOf(dtype) === "uint") return elementwise(INTEGER_RULES[combiner]);
+  if (isInteger(dtype)) return elementwise(INTEGER_RULES[combiner]);
   if (dtype === "string" && combiner === "add") return elementwise<string>((old, update) => old + update);
   const [complexRule, boolRule] = [COMPLEX_RULES[combiner], BOOL_RULES[combiner]];
   if (isComplex(dtype) && complexRule) return pairwise(complexRule);

@@ -110,18 +110,17 @@ export function scatter(target: Tensor, indices: Tensor, updates: Tensor, combin
 function scatterInto(result: Tensor, indices: Tensor, updates: Tensor, combiner: Combiner, ignoreBad: boolean): Tensor {
   requireMinRank("The scattered tensor", result, 1);
   if (indices.size === 0 && updates.size === 0) return result;
-  // TensorFlow takes a vector as a list of row numbers, if the updates agree with that.
-  const vectors = indices.rank === 1 && updates.rank === result.rank ? indices.reshape([indices.size, 1]) : indices;
-  const slice = sliceShape(vectors, result.shape);
-  requireShape("updates", updates, [...vectors.shape.slice(0, -1), ...slice]);
+  requireMinRank("indices", indices, 2);
+  const slice = sliceShape(indices, result.shape);
+  requireShape("updates", updates, [...indices.shape.slice(0, -1), ...slice]);
   const [combine, length] = [combineWith(combiner, result.dtype), sizeOf(slice)];
-  slicePositions(vectors, result.shape, ignoreBad).forEach((position, i) => {
+  slicePositions(indices, result.shape, ignoreBad).forEach((position, i) => {
     if (position >= 0) combine(updates, i * length, result, position * length, length);
   });
   return result;
 }
 
-/** `target` with `updates` combined into the slices that the index vectors select, in their order. */
+/** `target` with `updates` combined into the slices that the index vectors select, in order. A vector lists rows. */
 export function scatterNd(
   target: Tensor,
   indices: Tensor,
@@ -129,7 +128,8 @@ export function scatterNd(
   combiner: Combiner,
   ignoreBad = false,
 ): Tensor {
-  return scatterInto(copyOf(target), indices, updates, combiner, ignoreBad);
+  const vectors = indices.rank === 1 ? indices.reshape([indices.size, 1]) : indices;
+  return scatterInto(copyOf(target), vectors, updates, combiner, ignoreBad);
 }
 
 export function ignoresBadIndices(attrs: Attrs): boolean {
@@ -138,7 +138,8 @@ export function ignoresBadIndices(attrs: Attrs): boolean {
 }
 
 function tensorScatter(combiner: Combiner): Kernel {
-  return ([target, indices, updates], attrs) => scatterNd(target, indices, updates, combiner, ignoresBadIndices(attrs));
+  return ([target, indices, updates], attrs) =>
+    scatterInto(copyOf(target), indices, updates, combiner, ignoresBadIndices(attrs));
 }
 
 export const indexingKernels: Kernels = {
@@ -154,7 +155,8 @@ export const indexingKernels: Kernels = {
       "add",
       ignoresBadIndices(attrs),
     ),
-  ScatterNdNonAliasingAdd: tensorScatter("add"),
+  ScatterNdNonAliasingAdd: ([target, indices, updates], attrs) =>
+    scatterNd(target, indices, updates, "add", ignoresBadIndices(attrs)),
   TensorScatterUpdate: tensorScatter("update"),
   TensorScatterAdd: tensorScatter("add"),
   TensorScatterSub: tensorScatter("sub"),

@@ -7,7 +7,7 @@ import { formatList, requireAtLeast, scalarAsVector, scalarOf, vectorOf } from "
 import { copyRuns } from "./copy.js";
 
 /** The size along `axis` of shapes laid end to end, which must agree on every other axis. */
-function joinedSize(shapes: readonly Shape[], axis: number): number {
+export function joinedSize(shapes: readonly Shape[], axis: number): number {
   const [first] = shapes;
   let total = 0;
   for (const shape of shapes) {

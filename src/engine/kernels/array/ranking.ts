@@ -9,36 +9,50 @@ import { slice } from "./slicing.js";
 
 const ELEMENTS_PER_YIELD = 2 ** 14;
 
+type Order = (i: number, j: number) => number;
+
 function orderedValues(tensor: Tensor): NumberArray | BigIntegerArray {
   return isBigInt(tensor.dtype) ? tensor.bigints : tensor.numbers;
 }
 
-/** The positions of a row's `k` largest values, largest first. Ties go to the earlier one, and NaN counts as largest. */
-function largest(values: NumberArray | BigIntegerArray, start: number, length: number, k: number): number[] {
-  const compare = (i: number, j: number): number => {
+/** Orders positions by their values, largest first. Ties go to the earlier one, and NaN counts as largest. */
+function byValue(values: NumberArray | BigIntegerArray): Order {
+  return (i, j) => {
     const [a, b] = [values[i], values[j]];
     return a > b ? -1 : a < b ? 1 : Number(Number.isNaN(b)) - Number(Number.isNaN(a)) || i - j;
   };
-  // Candidates are cut back to k whenever they double. The weakest survivor then turns most newcomers away.
-  const best: number[] = [];
-  let weakest: number | bigint | undefined;
-  for (let i = start; i < start + length; i++) {
-    if (weakest !== undefined && values[i] <= weakest) continue;
-    if (best.push(i) < 2 * k + 8) continue;
-    best.sort(compare).length = k;
-    weakest = values[best[k - 1]];
-  }
-  return best.sort(compare).slice(0, k);
 }
 
-function* topK(input: Tensor, k: number, indexType: DType): Work<Tensor[]> {
+/** Sinks an entry from `hole` to its place in a heap whose root comes last in the order. */
+function sink(heap: number[], hole: number, entry: number, order: Order): void {
+  for (let child = 2 * hole + 1; child < heap.length; hole = child, child = 2 * hole + 1) {
+    if (child + 1 < heap.length && order(heap[child + 1], heap[child]) > 0) child++;
+    if (order(entry, heap[child]) > 0) break;
+    heap[hole] = heap[child];
+  }
+  heap[hole] = entry;
+}
+
+/** The first `k` in the order of the positions from `start` to `end`, laid out as TensorFlow's heap leaves them. */
+function firstInOrder(start: number, end: number, k: number, order: Order): number[] {
+  const heap = Array.from({ length: Math.min(k + 1, end - start) }, (_, i) => start + i);
+  if (heap.length === k) return heap.sort(order);
+  for (let parent = (heap.length >> 1) - 1; parent >= 0; parent--) sink(heap, parent, heap[parent], order);
+  const [last] = heap.splice(k);
+  sink(heap, 0, last, order);
+  for (let i = start + k + 1; i < end; i++) if (order(i, heap[0]) < 0) sink(heap, 0, i, order);
+  return heap;
+}
+
+function* topK(input: Tensor, k: number, isSorted: boolean, indexType: DType): Work<Tensor[]> {
   requireMinRank("input", input, 1);
   const [values, length] = [orderedValues(input), input.shape[input.rank - 1]];
   if (k < 0 || k > length) throw new OpError(`k must be from 0 to ${length} for ${formatShape(input.shape)}, not ${k}`);
   const top = Tensor.zeros(input.dtype, input.shape.with(-1, k));
-  const columns = new Int32Array(top.size);
+  const [columns, order] = [new Int32Array(top.size), byValue(values)];
   for (let start = 0, at = 0; at < top.size; start += length) {
-    for (const position of largest(values, start, length, k)) {
+    const best = firstInOrder(start, start + length, k, order);
+    for (const position of isSorted ? best.sort(order) : best) {
       (top.data as Element[])[at] = values[position];
       columns[at++] = position - start;
     }
@@ -91,8 +105,8 @@ function searchSorted(goesBefore: (entry: Element, value: Element) => boolean): 
 }
 
 export const rankingKernels: Kernels = {
-  TopK: ([input], attrs) => topK(input, attrs.int("k"), "int32"),
-  TopKV2: ([input, k], attrs) => topK(input, scalarOf("k", k), attrs.type("index_type")),
+  TopK: ([input], attrs) => topK(input, attrs.int("k"), attrs.bool("sorted"), "int32"),
+  TopKV2: ([input, k], attrs) => topK(input, scalarOf("k", k), attrs.bool("sorted"), attrs.type("index_type")),
   NthElement: nthElement,
   InTopK: ([predictions, targets], attrs) => inTopK(predictions, targets, attrs.int("k")),
   InTopKV2: ([predictions, targets, k]) => inTopK(predictions, targets, scalarOf("k", k)),

@@ -36,7 +36,7 @@ function transpose(input: Tensor, perm: Tensor): Tensor {
   return permute(input, order);
 }
 
-function conjugate(input: Tensor): Tensor {
+export function conjugate(input: Tensor): Tensor {
   if (!isComplex(input.dtype)) return input;
   const result = copyOf(input);
   for (let i = 1, data = result.numbers; i < data.length; i += 2) data[i] = -data[i];

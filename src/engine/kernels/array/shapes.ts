@@ -24,7 +24,8 @@ function nonZeroProduct(shape: Shape): number {
   return shape.reduce((product, size) => (size > 0 ? product * size : product), 1);
 }
 
-function reshape(input: Tensor, requested: readonly number[]): Tensor {
+/** The shape that `requested`, which may have one -1, gives to the elements of `from`. */
+export function resolveShape(from: Shape, requested: readonly number[]): Shape {
   const unknown = requested.indexOf(-1);
   if (requested.some((size, axis) => size < 0 && axis !== unknown)) {
     throw new OpError(`The shape ${formatList(requested)} may have one -1, and no other negative dimension`);
@@ -32,13 +33,13 @@ function reshape(input: Tensor, requested: readonly number[]): Tensor {
   let shape = requested;
   if (unknown >= 0) {
     // Where both shapes have a zero, the other dimensions settle the unknown one.
-    const available = requested.includes(0) ? nonZeroProduct(input.shape) : input.size;
+    const available = requested.includes(0) ? nonZeroProduct(from) : sizeOf(from);
     shape = requested.with(unknown, Math.floor(available / nonZeroProduct(requested)));
   }
-  if (sizeOf(shape) !== input.size) {
-    throw new OpError(`Cannot reshape ${formatShape(input.shape)} (${input.size} values) to ${formatList(requested)}`);
+  if (sizeOf(shape) !== sizeOf(from)) {
+    throw new OpError(`Cannot reshape ${formatShape(from)} (${sizeOf(from)} values) to ${formatList(requested)}`);
   }
-  return withShape(input, shape);
+  return shape;
 }
 
 function squeeze(input: Tensor, axes: readonly number[]): Tensor {
@@ -63,7 +64,7 @@ export function zerosLike(input: Tensor): Tensor {
   return new Tensor("variant", input.shape, input.handles.map(zerosOfHandle));
 }
 
-function broadcastTo(input: Tensor, shape: Shape): Tensor {
+export function broadcastTo(input: Tensor, shape: Shape): Tensor {
   const added = shape.length - input.rank;
   if (added < 0 || input.shape.some((size, axis) => size !== 1 && size !== shape[axis + added])) {
     throw new OpError(`Cannot broadcast the shape ${formatShape(input.shape)} to ${formatShape(shape)}`);
@@ -93,7 +94,7 @@ export const shapeKernels: Kernels = {
   ShapeN: (inputs, attrs) => inputs.map((input) => sizesAs(attrs, input.shape)),
   Size: ([input], attrs) => sizesAs(attrs, [input.size], []),
   Rank: ([input]) => Tensor.scalar("int32", input.rank),
-  Reshape: ([input, shape]) => reshape(input, vectorOf("shape", scalarAsVector(shape))),
+  Reshape: ([input, shape]) => withShape(input, resolveShape(input.shape, vectorOf("shape", scalarAsVector(shape)))),
   Squeeze: ([input], attrs) => squeeze(input, attrs.ints("squeeze_dims")),
   ExpandDims: ([input, axis]) => input.reshape(input.shape.toSpliced(normalizeAxis(axis.item(), input.rank + 1), 0, 1)),
   Fill: ([dims, value]) => {

@@ -1,7 +1,8 @@
 import { OpError } from "../../errors.js";
 import { formatShape } from "../../tensor/shape.js";
-import { Tensor } from "../../tensor/tensor.js";
-import { formatList, numbersOf, requireRank, vectorOf } from "../array/checks.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import { formatList, requireRank, vectorOf } from "../array/checks.js";
+import { cast } from "../math/cast.js";
 
 export type Extent = readonly [height: number, width: number];
 
@@ -22,10 +23,7 @@ export function requestedExtent(name: string, size: Tensor): Extent {
 
 /** Most image ops compute in float32, whatever they are given. */
 export function asFloat32(images: Tensor): Tensor {
-  if (images.dtype === "float32") return images;
-  const result = Tensor.zeros("float32", images.shape);
-  result.numbers.set(numbersOf(images));
-  return result;
+  return cast(images, "float32");
 }
 
 /** Where each output row or column lies between two of the input's. Offsets count array entries. */

@@ -1,0 +1,162 @@
+import { OpError } from "../../errors.js";
+import type { Attrs } from "../../graph/attrs.js";
+import { isComplex } from "../../tensor/dtype.js";
+import { broadcastShapes, formatShape, normalizeAxis, ravel, sameShape } from "../../tensor/shape.js";
+import { Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
+import { requireAtLeast, requireRank, requireShape, scalarOf } from "../array/checks.js";
+import { type Combiner, combineWith } from "../array/combine.js";
+import { copyElements } from "../array/copy.js";
+import { scatter, scatterNd } from "../array/indexing.js";
+import { conjugate, permute } from "../array/reorder.js";
+import { slice } from "../array/slicing.js";
+import type { Kernel, Kernels } from "../kernel.js";
+import { binary, cast, divide, multiply, subtract, unary } from "../math/functions.js";
+import {
+  type Coordinates,
+  groupCoordinates,
+  pick,
+  pickEntries,
+  readSparse,
+  reordered,
+  requireInBounds,
+  type SparseTensor,
+  tensorsOf,
+} from "./sparse-tensor.js";
+
+/** Combines the values of each group, which has at least one. */
+function reduceGroups(values: Tensor, groups: readonly number[], count: number, combiner: Combiner): Tensor {
+  const [result, combine] = [Tensor.zeros(values.dtype, [count]), combineWith(combiner, values.dtype)];
+  const isStarted = new Uint8Array(count);
+  groups.forEach((group, i) => {
+    (isStarted[group] ? combine : copyElements)(values, i, result, group, 1);
+    isStarted[group] = 1;
+  });
+  return result;
+}
+
+const PRODUCTS_PER_YIELD = 2 ** 16;
+
+function* sparseMatMul([indices, values, denseShape, b]: readonly Tensor[], attrs: Attrs): Work<Tensor> {
+  requireShape("a_shape", denseShape, [2]);
+  requireRank("b", b, 2);
+  const [{ coordinates, shape }, isAdjoint] = [readSparse(indices, values, denseShape), attrs.bool("adjoint_a")];
+  const [rowAxis, innerAxis] = isAdjoint ? [1, 0] : [0, 1];
+  const right = attrs.bool("adjoint_b") ? conjugate(permute(b, [1, 0])) : b;
+  if (shape[innerAxis] !== right.shape[0]) {
+    const left = formatShape([shape[rowAxis], shape[innerAxis]]);
+    throw new OpError(`Cannot multiply matrices of the shapes ${left} and ${formatShape(right.shape)}`);
+  }
+  const width = right.shape[1];
+  const [result, add] = [Tensor.zeros(b.dtype, [shape[rowAxis], width]), combineWith("add", b.dtype)];
+  if (result.size === 0 || right.size === 0) return result;
+  requireInBounds(coordinates, shape);
+
+  const factors = (isAdjoint ? conjugate(values) : values).reshape([values.size, 1]);
+  for (let start = 0, count = Math.ceil(PRODUCTS_PER_YIELD / width); start < values.size; start += count) {
+    const batch = coordinates.slice(start, start + count);
+    const rows = pick(
+      right,
+      batch.map((point) => point[innerAxis]),
+    );
+    const products = multiply(slice(factors, [start, 0], [batch.length, 1]), rows);
+    batch.forEach((point, i) => add(products, i * width, result, point[rowAxis] * width, width));
+    yield;
+  }
+  return result;
+}
+
+/** The dense operand broadcasts to the sparse one, and is read only where that has an entry. */
+function withDense(op: "Add" | "Mul" | "Div"): Kernel {
+  return ([indices, values, denseShape, dense]) => {
+    const { coordinates, shape } = readSparse(indices, values, denseShape);
+    if (!sameShape(broadcastShapes(shape, dense.shape), shape)) {
+      throw new OpError(`Cannot broadcast the dense shape ${formatShape(dense.shape)} to ${formatShape(shape)}`);
+    }
+    requireInBounds(coordinates, shape);
+    const wrapped = (point: Coordinates): Coordinates =>
+      dense.shape.map((size, axis) => point[shape.length - dense.rank + axis] % size);
+    const positions = coordinates.map((point) => ravel(wrapped(point), dense.shape));
+    return binary(op, values, pick(dense.reshape([dense.size]), positions));
+  };
+}
+
+interface Union extends SparseTensor {
+  /** Whether both operands have this entry. */
+  isShared(position: number): boolean;
+}
+
+/** Computes on every place where either operand has an entry. The other counts as zero there. */
+function onUnion(op: "Add" | "Maximum" | "Minimum", inputs: readonly Tensor[]): Union {
+  const [a, b] = [0, 3].map((first) => readSparse(inputs[first], inputs[first + 1], inputs[first + 2]));
+  if (!sameShape(a.shape, b.shape)) {
+    throw new OpError(`Incompatible shapes: ${formatShape(a.shape)} vs. ${formatShape(b.shape)}`);
+  }
+  const [coordinates, groups] = groupCoordinates([...a.coordinates, ...b.coordinates]);
+  const spread = (entries: Tensor, positions: readonly number[]): Tensor =>
+    scatter(Tensor.zeros(entries.dtype, [coordinates.length]), Tensor.of("int32", positions), entries, "add");
+  const places = [groups.slice(0, a.values.size), groups.slice(a.values.size)];
+  const values = binary(op, spread(a.values, places[0]), spread(b.values, places[1]));
+  const [inA, inB] = places.map((own) => new Set(own));
+  return { coordinates, values, shape: a.shape, isShared: (position) => inA.has(position) && inB.has(position) };
+}
+
+const sparseAdd: Kernel = (inputs) => {
+  const [sum, threshold] = [onUnion("Add", inputs), scalarOf("thresh", inputs[6])];
+  const { numbers } = cast(sum.values, isComplex(sum.values.dtype) ? "complex128" : "float64");
+  const magnitudeAt = (i: number): number =>
+    isComplex(sum.values.dtype) ? Math.hypot(numbers[2 * i], numbers[2 * i + 1]) : Math.abs(numbers[i]);
+  // The threshold drops only sums, never an entry that one operand alone has.
+  const kept = [...sum.coordinates.keys()].filter((i) => !sum.isShared(i) || magnitudeAt(i) >= threshold);
+  return tensorsOf(pickEntries(sum, kept));
+};
+
+function reduceSparse(
+  [indices, values, denseShape, axesInput]: readonly Tensor[],
+  attrs: Attrs,
+  by: Combiner,
+): SparseTensor {
+  const { coordinates, shape } = readSparse(indices, values, denseShape);
+  requireInBounds(coordinates, shape);
+  const axes = axesInput.toNumbers().map((axis) => normalizeAxis(axis, shape.length));
+  const keepsAxes = attrs.bool("keep_dims");
+  const reduced = (list: readonly number[], stand: number): number[] =>
+    list.flatMap((entry, axis) => (!axes.includes(axis) ? [entry] : keepsAxes ? [stand] : []));
+  const [distinct, groups] = groupCoordinates(coordinates.map((point) => reduced(point, 0)));
+  return { coordinates: distinct, values: reduceGroups(values, groups, distinct.length, by), shape: reduced(shape, 1) };
+}
+
+function toDense({ coordinates, values, shape }: SparseTensor): Tensor {
+  const result = Tensor.zeros(values.dtype, shape);
+  coordinates.forEach((point, i) => copyElements(values, i, result, ravel(point, shape)));
+  return result;
+}
+
+const sparseSoftmax: Kernel = ([indices, logits, shape]) => {
+  requireAtLeast("The rank of the sparse tensor", shape.size, 2);
+  const { coordinates, values } = reordered(readSparse(indices, logits, shape));
+  const [rows, groups] = groupCoordinates(coordinates.map((point) => point.slice(0, -1)));
+  const perRow = (entries: Tensor, combiner: Combiner): Tensor =>
+    pick(reduceGroups(entries, groups, rows.length, combiner), groups);
+  const powers = unary("Exp", subtract(values, perRow(values, "max")));
+  return divide(powers, perRow(powers, "add"));
+};
+
+export const algebraKernels: Kernels = {
+  SparseTensorDenseMatMul: sparseMatMul,
+  SparseTensorDenseAdd: ([indices, values, denseShape, dense]) => {
+    requireShape("b", dense, readSparse(indices, values, denseShape).shape);
+    return scatterNd(dense, indices, values, "add");
+  },
+  SparseDenseCwiseAdd: withDense("Add"),
+  SparseDenseCwiseMul: withDense("Mul"),
+  SparseDenseCwiseDiv: withDense("Div"),
+  SparseAdd: sparseAdd,
+  SparseSparseMaximum: (inputs) => tensorsOf(onUnion("Maximum", inputs)).slice(0, 2),
+  SparseSparseMinimum: (inputs) => tensorsOf(onUnion("Minimum", inputs)).slice(0, 2),
+  SparseReduceSum: (inputs, attrs) => toDense(reduceSparse(inputs, attrs, "add")),
+  SparseReduceMax: (inputs, attrs) => toDense(reduceSparse(inputs, attrs, "max")),
+  SparseReduceSumSparse: (inputs, attrs) => tensorsOf(reduceSparse(inputs, attrs, "add")),
+  SparseReduceMaxSparse: (inputs, attrs) => tensorsOf(reduceSparse(inputs, attrs, "max")),
+  SparseSoftmax: sparseSoftmax,
+};

@@ -1,0 +1,46 @@
+import { OpError } from "../../errors.js";
+import type { DType } from "../../tensor/dtype.js";
+import { type Element, Tensor } from "../../tensor/tensor.js";
+import { withCommas } from "../../wording.js";
+
+const MAX_ENTRIES = 2 ** 24;
+
+/** Sparse and ragged entries are held in plain lists, so a small input must not be able to ask for billions. */
+export function requireFewEntries(count: number): void {
+  if (count <= MAX_ENTRIES) return;
+  throw new OpError(`The result would have ${withCommas(count)} entries, and the limit is ${withCommas(MAX_ENTRIES)}`);
+}
+
+type Rows = readonly (readonly Element[])[];
+
+/** The indices, values and dense shape of a sparse matrix with these rows, each starting in column 0. */
+export function sparseOfRows(dtype: DType, rows: Rows): Tensor[] {
+  const coordinates = rows.flatMap((row, i) => row.flatMap((_, j) => [i, j]));
+  const widest = rows.reduce((most, row) => Math.max(most, row.length), 0);
+  const indices = Tensor.of("int64", coordinates, [coordinates.length / 2, 2]);
+  return [indices, Tensor.of(dtype, rows.flat()), Tensor.of("int64", [rows.length, widest])];
+}
+
+/** Where each row of a ragged tensor starts, and where the last one ends. */
+export function splitsOfLengths(lengths: readonly number[]): number[] {
+  let end = 0;
+  return [0, ...lengths.map((length) => (end += length))];
+}
+
+/** The values and row splits of a ragged matrix. */
+export function raggedOfRows(dtype: DType, rows: Rows, splitsType: DType): Tensor[] {
+  return [Tensor.of(dtype, rows.flat()), Tensor.of(splitsType, splitsOfLengths(rows.map((row) => row.length)))];
+}
+
+export type Span = readonly [start: number, end: number];
+
+/** The span of each row, from splits that are checked to rise from 0 to the number of values. */
+export function rowsOfRagged(splits: readonly number[], valueCount: number): Span[] {
+  const fall = splits.findIndex((split, i) => split < splits[i - 1]);
+  if (fall >= 0) throw new OpError(`Row splits must not fall, but ${splits[fall]} follows ${splits[fall - 1]}`);
+  if (splits[0] !== 0 || splits.at(-1) !== valueCount) {
+    const found = splits.length > 0 ? `run from ${splits[0]} to ${splits.at(-1)}` : "are empty";
+    throw new OpError(`Row splits must run from 0 to ${valueCount}, but ${found}`);
+  }
+  return splits.slice(1).map((end, i) => [splits[i], end]);
+}
