@@ -39,6 +39,13 @@ cli
   .option("--json", JSON_HELP)
   .action(action(async () => (await import("./info.js")).info));
 
+cli
+  .command("lsp")
+  .description("serve .pbtxt graphs to an editor, by the Language Server Protocol on the standard streams")
+  .option("--stdio", "use the standard streams, as it always does")
+  .option("--clientProcessId <id>", "end when this process does")
+  .action(async () => (await import("../language/server.js")).serveLanguage());
+
 // A reader that has seen enough, such as `head`, closes the pipe.
 process.stdout.on("error", (error: NodeJS.ErrnoException) =>
   process.exit(error.code === "EPIPE" ? process.exitCode : EXIT.couldNotDoJob),
