@@ -2,7 +2,7 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { messageOf, OpError, UserError } from "../engine/errors.js";
-import { withLaunchFlags } from "./flags.js";
+import { repeatable, withLaunchFlags } from "./flags.js";
 import { EXIT, printError, printJson } from "./terminal.js";
 
 const PROGRAM = "a model file or folder";
@@ -24,6 +24,12 @@ const cli = new Command("tensorstep")
     "\nExit status: 0 if all is well, 1 if the program has a culprit or an op failed,\n2 if the job could not be done.",
   )
   .exitOverride();
+
+withLaunchFlags(cli.command("find").description("report the op that made the Inf or NaN, or the op that failed"))
+  .argument("<program>", PROGRAM)
+  .option("--ignore <pattern>", "never blame these nodes: a name, glob, /regex/ or op:Type (repeatable)", repeatable)
+  .option("--json", JSON_HELP)
+  .action(action(async () => (await import("./find.js")).find));
 
 withLaunchFlags(cli.command("run").description("run a program, and show or save the last run's fetches"))
   .argument("<program>", PROGRAM)

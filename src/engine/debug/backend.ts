@@ -1,4 +1,4 @@
-import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
+import type { DebugEvent, Frame, NamedValue } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { Defaults } from "../launch.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -45,6 +45,8 @@ export interface Backend extends EventSource {
   nodes(): Iterable<GraphNode>;
   /** The node of that name in a function, or at the top level. */
   node(name: string, functionName?: string): GraphNode | undefined;
+  /** Whether a run needs the node, where that is known beforehand. */
+  willRun?(node: GraphNode): boolean;
   /** `undefined` if the node has not run yet in this run. */
   produced(node: GraphNode): Promise<Produced | undefined>;
   variables(): readonly NamedValue[];
@@ -56,6 +58,10 @@ export interface Backend extends EventSource {
   rewind?(run: number): void | Promise<void>;
   /** Replaces a value from the last event on, and forgets what came after. */
   change?(target: ChangeTarget, value: Tensor): Promise<void>;
+  /** Whether the user has replaced any value. */
+  readonly hasChanges?: boolean;
+  /** Is set by the front end, for a back end that learns of nodes as the program runs. Breakpoints then bind again. */
+  onNewNodes?: () => void;
   /** The status that the program ended with, where it has one of its own. */
   readonly exitCode?: number;
   /** Ends the program, or with `leaveRunning` lets it go on alone. */
@@ -88,14 +94,12 @@ export type LineBinding = { readonly line: number; matches(node: GraphNode): boo
 export interface Sources {
   /** Where the editor opens for a node. */
   locate(node: GraphNode): SourceLocation | undefined;
+  /** The same, but only in a file that the user has, or had: not in text generated from a binary graph. */
+  locateInFile(node: GraphNode): SourceLocation | undefined;
   /** Innermost first. */
   creationStack?(node: GraphNode): readonly CreationFrame[];
   /** `source` is a file's path, or a generated source's key. */
   bind(source: string, line: number): LineBinding;
   /** Every source that has its own text. */
   generated(): readonly SourceFile[];
-}
-
-export function isOp(event: DebugEvent | undefined): event is OpEvent {
-  return event?.kind === "op";
 }

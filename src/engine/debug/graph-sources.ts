@@ -27,6 +27,10 @@ export class GraphSources implements Sources {
     return span && { source: this.source, line: span.first };
   }
 
+  locateInFile(node: GraphNode): SourceLocation | undefined {
+    return this.fileLines && this.locate(node);
+  }
+
   bind(source: string, line: number): LineBinding {
     if (!isSameFile(source, this.file)) return { refusal: "This file is not the graph that is being debugged." };
     const onLine = new Set<NodeDef>();

@@ -1,5 +1,10 @@
 import { type Frame, iterationOf, type OpEvent, runLabel } from "../graph/events.js";
 import { nodeLabel } from "../graph/graph.js";
+import { badCountParts, badKinds } from "../tensor/format.js";
+import { type BadCounts, totalBad } from "../tensor/health.js";
+import { badCountsOf, isAbsent, isBad } from "../tensor/value.js";
+import { plural, withCommas } from "../wording.js";
+import type { Origin, Sink, Verdict } from "./culprit.js";
 
 /** `in run 3`, `in run 0, iteration 6`, `during initialization`. */
 export function whenOf({ run, frame }: { readonly run: number; readonly frame?: Frame }): string {
@@ -12,4 +17,57 @@ export function describeFailure(event: OpEvent): string {
   for (let frame = event.frame; frame; frame = frame.parent) if (frame.caller) callers.push(frame.caller.node.name);
   const calledFrom = callers.length > 0 ? ` (called from ${[...new Set(callers)].join(", from ")})` : "";
   return `${nodeLabel(event.node)}${calledFrom} failed ${whenOf(event)}: ${event.failure}`;
+}
+
+function inElements(counts: BadCounts | undefined, size: number | undefined): string {
+  if (!counts) return "Inf or NaN";
+  if (size === 1) return badKinds(counts);
+  const among =
+    size === undefined
+      ? plural(totalBad(counts), "element")
+      : `${withCommas(totalBad(counts))} of ${plural(size, "element")}`;
+  const parts = badCountParts(counts);
+  return `${badKinds(counts)} in ${among}${parts.length > 1 ? ` (${parts.join(", ")})` : ""}`;
+}
+
+function describeSink({ kind, name }: Sink): string {
+  return kind === "check" ? `the failing check ${name}` : `the ${kind} ${name}`;
+}
+
+/** `log (Log) made -Inf in 1 of 3 elements in run 3`. */
+export function describeOrigin(origin: Origin): string {
+  const { node, how, counts, size, variable } = origin;
+  const verb = { computed: "made", fed: "was fed", constant: "holds", read: "read a stored value that already held" }[
+    how
+  ];
+  return `${nodeLabel(node)} ${verb} ${inElements(counts, size)}${variable ? ` of the variable ${variable}` : ""} ${whenOf(origin)}`;
+}
+
+export function describeCulprit(culprit: Origin): string {
+  const { reaches, variable } = culprit;
+  const isNews =
+    reaches && reaches.kind !== "unrecorded" && !(reaches.kind === "variable" && reaches.name === variable);
+  return `${describeOrigin(culprit)}${isNews ? `, and that reaches ${describeSink(reaches)}` : ""}.`;
+}
+
+/** For a stop at any bad output, whoever made it. */
+export function describeBadOutput(event: OpEvent): string {
+  const written = event.writes?.find(({ value }) => isBad(value));
+  const value = event.outputs.find(isBad) ?? written?.value;
+  if (!value || isAbsent(value)) return `${nodeLabel(event.node)} has no bad output.`;
+  const subject = event.outputs.includes(value)
+    ? `The output of ${nodeLabel(event.node)}`
+    : `The variable ${written?.name}, written by ${nodeLabel(event.node)},`;
+  return `${subject} holds ${inElements(badCountsOf(value), value.size)} ${whenOf(event)}.`;
+}
+
+export function describeWarning({ constant, sink }: Verdict["warnings"][number]): string {
+  return `The Inf written in ${nodeLabel(constant)} reaches ${describeSink(sink)}. It is taken to be deliberate.`;
+}
+
+export function describeAbsorbed(origin: Origin, { failure }: Verdict): string {
+  const fate = failure
+    ? "it had reached no fetch or variable when the run failed"
+    : "it reaches no fetch, variable or failed check";
+  return `${describeOrigin(origin)}, but ${fate}.`;
 }

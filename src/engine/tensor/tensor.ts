@@ -106,6 +106,14 @@ export class Tensor {
     return new Tensor(dtype, shape ?? [count], data);
   }
 
+  /** Makes each element of a real tensor from its row-major position, and converts it to the dtype. */
+  static generate(dtype: DType, shape: Shape, elementAt: (position: number) => Element | boolean): Tensor {
+    const data = allocate(dtype, shape) as Element[];
+    const convert = converterTo(dtype);
+    for (let i = 0; i < data.length; i++) data[i] = convert(elementAt(i));
+    return new Tensor(dtype, shape, data as TensorData);
+  }
+
   static scalar(dtype: DType, value: Element | boolean): Tensor {
     return Tensor.of(dtype, isComplex(dtype) ? [value, 0] : [value], []);
   }

@@ -66,7 +66,7 @@ export class EmbeddedBackend implements Backend {
     private readonly options: EmbeddedOptions = {},
   ) {
     const { file, graph, lines } = job.model;
-    this.sources = new GraphSources(file, graph.def, lines, (node) => this.willRun(node));
+    this.sources = new GraphSources(file, graph.def, lines, (node) => this.running().has(node));
     this.runCount = job.runs;
     this.defaults = job.defaults;
     this.start = { run: job.init ? INIT_RUN : 0, state };
@@ -132,6 +132,14 @@ export class EmbeddedBackend implements Backend {
     this.frontier = current;
   }
 
+  get hasChanges(): boolean {
+    return this.changes.length > 0;
+  }
+
+  willRun(node: GraphNode): boolean {
+    return this.running().has(node.def);
+  }
+
   *nodes(): Iterable<GraphNode> {
     for (const body of this.index().values()) yield* body.values();
   }
@@ -182,13 +190,12 @@ export class EmbeddedBackend implements Backend {
     if (this.job.init) yield this.job.init;
   }
 
-  private willRun(node: NodeDef): boolean {
-    this.runningNodes ??= new Set(
+  private running(): Set<NodeDef> {
+    return (this.runningNodes ??= new Set(
       [...this.programs()]
         .flatMap((program) => [...program.plans()])
         .flatMap(({ steps }) => steps.map((step) => step.node.def)),
-    );
-    return this.runningNodes.has(node);
+    ));
   }
 
   private index(): Map<string | undefined, Map<string, GraphNode>> {

@@ -1,0 +1,126 @@
+import { relative } from "node:path";
+import { openBackend } from "../engine/backends/open.js";
+import type { Backend } from "../engine/debug/backend.js";
+import type { Stop } from "../engine/debug/controller.js";
+import type { Origin } from "../engine/debug/culprit.js";
+import { findCulprit, type Finding } from "../engine/debug/find.js";
+import { type Reading, Scope } from "../engine/debug/scope.js";
+import { describeCulprit, describeFailure, describeOrigin } from "../engine/debug/sentences.js";
+import type { GraphNode } from "../engine/graph/graph.js";
+import { describeValue, formatElement } from "../engine/tensor/format.js";
+import { findBad } from "../engine/tensor/health.js";
+import { unravel } from "../engine/tensor/shape.js";
+import { Tensor } from "../engine/tensor/tensor.js";
+import { isBad } from "../engine/tensor/value.js";
+import { plural, withCommas } from "../engine/wording.js";
+import { configurationOf, type LaunchFlags } from "./flags.js";
+import { failureJson, placeJson } from "./json.js";
+import { EXIT, paint, printJson, printLines, terminalOutput } from "./terminal.js";
+
+const ROWS_SHOWN = 8;
+
+/** The op at fault, as it was at the stop. */
+interface Scene {
+  readonly node?: GraphNode;
+  readonly inputs: readonly Reading[];
+  readonly outputs: readonly Reading[];
+}
+
+export async function find(program: string, flags: LaunchFlags): Promise<number> {
+  const config = { ...configurationOf(program, flags), historyBudgetMB: 0 };
+  const backend = await openBackend(config, terminalOutput(flags.json === true));
+  const finding = await findCulprit(backend, config.ignore ?? [], (stop) => sceneAt(stop, backend)).finally(() =>
+    backend.close?.(),
+  );
+  if (flags.json) printJson(findingJson(finding, backend));
+  else printLines(showFinding(finding, backend));
+  return finding.verdict || finding.failure ? EXIT.programAtFault : EXIT.fine;
+}
+
+async function sceneAt({ event }: Stop, backend: Backend): Promise<Scene> {
+  const scope = new Scope(backend, event);
+  const outputs = await scope.outputs();
+  return {
+    node: scope.entry?.node,
+    inputs: await scope.inputs(),
+    outputs: outputs.length > 0 ? outputs : scope.written(),
+  };
+}
+
+function fileLocation(backend: Backend, node: GraphNode | undefined): { file: string; line: number } | undefined {
+  const location = node && backend.sources.locateInFile(node);
+  return location && { file: location.source.path ?? location.source.name, line: location.line };
+}
+
+function findingJson({ verdict, failure, remarks }: Finding<Scene>, backend: Backend): object {
+  const originJson = (origin: Origin): object => ({
+    ...placeJson(origin),
+    slot: origin.slot,
+    ...origin.counts,
+    variable: origin.variable,
+    ...fileLocation(backend, origin.node),
+  });
+  return {
+    culprit: verdict?.culprit ? originJson(verdict.culprit) : null,
+    failure: failure ? { ...failureJson(failure), ...fileLocation(backend, failure.node) } : null,
+    secondary: verdict?.secondary.map(originJson) ?? [],
+    absorbed: remarks.absorbed.map(originJson),
+    warnings: remarks.warnings,
+    generatedFeeds: backend.defaults?.generatedFeeds,
+  };
+}
+
+function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>, backend: Backend): string[] {
+  const lines: string[] = [];
+  const scene = details ? showScene(details, backend) : [];
+  if (verdict?.culprit)
+    lines.push(`${paint.red("Culprit:")} ${paint.bold(describeCulprit(verdict.culprit))}`, ...scene);
+  if (failure)
+    lines.push(`${paint.red("Failure:")} ${paint.bold(describeFailure(failure))}`, ...(verdict ? [] : scene));
+  if (lines.length === 0) lines.push(`${paint.green("No culprit")} in ${plural(runs, "run")}.`);
+  return [
+    ...lines,
+    ...section(
+      "Secondary origins, later in that run",
+      verdict?.secondary.map((origin) => `${describeOrigin(origin)}.`) ?? [],
+    ),
+    ...section("Not at fault", notes),
+  ];
+}
+
+function showScene({ node, inputs, outputs }: Scene, backend: Backend): string[] {
+  const location = fileLocation(backend, node);
+  const row = (label: string, text: string): string => `  ${paint.dim(label.padEnd(7))}${text}`;
+  const tensorRow = (label: string, { name, value }: Reading): string =>
+    row(
+      label,
+      `${paint.plain(name)} = ${(isBad(value) ? paint.red : paint.cyan)(describeValue(value))}${firstBad(value)}`,
+    );
+  return [
+    ...(location ? [row("at", paint.plain(`${shortPath(location.file)}:${location.line}`))] : []),
+    ...(node?.functionName ? [row("in", paint.plain(`the function ${node.functionName}`))] : []),
+    ...inputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("input", reading)),
+    ...outputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("output", reading)),
+  ];
+}
+
+function shortPath(path: string): string {
+  return relative(".", path).startsWith("..") ? path : relative(".", path);
+}
+
+function firstBad(value: Reading["value"]): string {
+  const position = value instanceof Tensor && value.rank > 0 ? findBad(value) : -1;
+  if (position < 0 || !(value instanceof Tensor)) return "";
+  return paint.dim(`; the first is ${formatElement(value, position)} at [${unravel(position, value.shape)}]`);
+}
+
+function section(title: string, sentences: readonly string[]): string[] {
+  if (sentences.length === 0) return [];
+  const rest =
+    sentences.length > ROWS_SHOWN ? [`… and ${withCommas(sentences.length - ROWS_SHOWN)} more; --json lists all.`] : [];
+  return [
+    "",
+    paint.bold(`${title}:`),
+    ...[...sentences.slice(0, ROWS_SHOWN), ...rest].map((text) => `  ${paint.plain(text)}`),
+  ];
+}

@@ -1,0 +1,170 @@
+import { UserError } from "../errors.js";
+import { comparePositions, type OpEvent, type Position } from "../graph/events.js";
+import type { GraphNode } from "../graph/graph.js";
+import { didYouMean } from "../wording.js";
+import type { Backend } from "./backend.js";
+import { evaluateCondition, interpolate } from "./expression/evaluate.js";
+import { type Expression, parseExpression, parseTemplate, type Template } from "./expression/parse.js";
+import { type NodeMatcher, parseNodePattern } from "./node-pattern.js";
+import type { Scope } from "./scope.js";
+
+export type BreakpointTarget =
+  { readonly source: string; readonly line: number } | { readonly pattern: string } | { readonly variable: string };
+
+export interface BreakpointRequest {
+  readonly target: BreakpointTarget;
+  readonly condition?: string;
+  readonly hitCondition?: string;
+  readonly logMessage?: string;
+}
+
+/** Going over the same ground again must stop at the same hits. So many of them are remembered. */
+const REMEMBERED_HITS = 10_000;
+
+export class Breakpoint {
+  /** Why it cannot be hit. */
+  problem: string | undefined;
+  /** Where a line breakpoint was moved to. */
+  line: number | undefined;
+  matches: NodeMatcher = () => false;
+  private condition: Expression | undefined;
+  private template: Template | undefined;
+  private countPasses: ((hits: number) => boolean) | undefined;
+  private hits = 0;
+  private lastHit: Position | undefined;
+  private readonly passedAt = new Set<string>();
+
+  constructor(
+    readonly id: number,
+    readonly request: BreakpointRequest,
+  ) {}
+
+  get isLogpoint(): boolean {
+    return this.template !== undefined;
+  }
+
+  bind(backend: Backend): void {
+    const { target, condition, hitCondition, logMessage } = this.request;
+    [this.problem, this.matches] = [undefined, () => false];
+    try {
+      this.condition = condition?.trim() ? parseExpression(condition) : undefined;
+      this.countPasses = hitCondition?.trim() ? parseHitCondition(hitCondition) : undefined;
+      this.template = logMessage ? parseTemplate(logMessage) : undefined;
+      if ("pattern" in target) {
+        this.matches = parseNodePattern(target.pattern);
+        this.problem = problemWithPattern(target.pattern, this.matches, backend);
+      } else if ("line" in target) {
+        const binding = backend.sources.bind(target.source, target.line);
+        if ("refusal" in binding) this.problem = binding.refusal;
+        else [this.line, this.matches] = [binding.line, binding.matches];
+      }
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      this.problem = error.message;
+    }
+  }
+
+  /** Applies the condition, and then the hit count, which counts the hits at which the condition held. */
+  async passes(scope: Scope, at: Position): Promise<boolean> {
+    if (this.condition && !(await evaluateCondition(this.condition, scope))) return false;
+    if (!this.countPasses) return true;
+    const key = `${at.run}:${at.index}`;
+    if (this.lastHit && comparePositions(at, this.lastHit) <= 0) return this.passedAt.has(key);
+    this.lastHit = { run: at.run, index: at.index };
+    if (!this.countPasses(++this.hits)) return false;
+    if (this.passedAt.add(key).size > REMEMBERED_HITS)
+      this.passedAt.delete(this.passedAt.values().next().value as string);
+    return true;
+  }
+
+  message(scope: Scope): Promise<string> {
+    return interpolate(this.template ?? [], scope);
+  }
+}
+
+function problemWithPattern(pattern: string, matches: NodeMatcher, backend: Backend): string | undefined {
+  const nodes = [...backend.nodes()];
+  const matched = nodes.filter(matches);
+  if (matched.some((node) => backend.willRun?.(node) ?? true)) return undefined;
+  if (matched.length > 0) return "No node that it matches runs: no fetch, target or init node needs one.";
+  const names = nodes.flatMap(({ name, op }) => [name, `op:${op}`]);
+  return `No node matches "${pattern}".${didYouMean(pattern.trim(), names) || didYouMean(`op:${pattern.trim()}`, names)}`;
+}
+
+function parseHitCondition(text: string): (hits: number) => boolean {
+  const [, operator = "==", digits] = /^\s*(==?|>=?|<=?|%)?\s*(\d+)\s*$/.exec(text) ?? [];
+  const count = Number(digits);
+  if (digits === undefined || (count === 0 && !operator.startsWith(">"))) {
+    throw new UserError(`The hit count "${text}" is not understood. Hits count from 1: write 3, >= 3 or % 3.`);
+  }
+  if (operator === "%") return (hits) => hits % count === 0;
+  return (hits) => operator.includes(hits === count ? "=" : hits > count ? ">" : "<");
+}
+
+const NONE: readonly Breakpoint[] = [];
+
+/** All breakpoints, in groups that are replaced whole, as editors do for each file. */
+export class Breakpoints {
+  private readonly groups = new Map<string, readonly Breakpoint[]>();
+  private everyone: readonly Breakpoint[] = [];
+  private onVariables: readonly Breakpoint[] = [];
+  private readonly byNode = new Map<GraphNode, readonly Breakpoint[]>();
+  private lastId = 0;
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly onChange: () => void,
+  ) {}
+
+  get all(): readonly Breakpoint[] {
+    return this.everyone;
+  }
+
+  /** A breakpoint that is asked for again, unchanged, keeps its number and its hits. */
+  set(group: string, requests: readonly BreakpointRequest[]): readonly Breakpoint[] {
+    const keyOf = ({ target, condition, hitCondition, logMessage }: BreakpointRequest, line?: number): string =>
+      JSON.stringify([line === undefined ? target : { ...target, line }, condition, hitCondition, logMessage]);
+    const earlier = [...(this.groups.get(group) ?? [])];
+    const breakpoints = requests.map((request) => {
+      const index = earlier.findIndex((old) =>
+        [keyOf(old.request), keyOf(old.request, old.line)].includes(keyOf(request)),
+      );
+      if (index >= 0) return earlier.splice(index, 1)[0];
+      const breakpoint = new Breakpoint(++this.lastId, request);
+      breakpoint.bind(this.backend);
+      return breakpoint;
+    });
+    this.groups.set(group, breakpoints);
+    this.everyone = [...this.groups.values()].flat();
+    this.onVariables = this.everyone.filter(({ request, problem }) => "variable" in request.target && !problem);
+    this.byNode.clear();
+    this.onChange();
+    return breakpoints;
+  }
+
+  /** Binds again, after the back end has learnt of more nodes. Returns those whose state changed. */
+  rebind(): Breakpoint[] {
+    this.byNode.clear();
+    const changed = this.everyone.filter((breakpoint) => {
+      const { problem, line } = breakpoint;
+      breakpoint.bind(this.backend);
+      return breakpoint.problem !== problem || breakpoint.line !== line;
+    });
+    this.onChange();
+    return changed;
+  }
+
+  onNode(node: GraphNode): readonly Breakpoint[] {
+    let found = this.byNode.get(node);
+    if (!found) this.byNode.set(node, (found = this.everyone.filter((breakpoint) => breakpoint.matches(node))));
+    return found;
+  }
+
+  at({ node, writes }: OpEvent): readonly Breakpoint[] {
+    if (this.everyone.length === 0) return NONE;
+    if (!writes || this.onVariables.length === 0) return this.onNode(node);
+    const isWritten = ({ request: { target } }: Breakpoint): boolean =>
+      "variable" in target && writes.some(({ name }) => name === target.variable);
+    return [...this.onNode(node), ...this.onVariables.filter(isWritten)];
+  }
+}

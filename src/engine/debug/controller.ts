@@ -1,0 +1,306 @@
+import { messageOf, UserError } from "../errors.js";
+import { comparePositions, type DebugEvent, INIT_RUN, type OpEvent, type Position } from "../graph/events.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { isBad } from "../tensor/value.js";
+import { Pacer } from "../work.js";
+import type { Backend, ChangeTarget } from "./backend.js";
+import { type Breakpoint, Breakpoints } from "./breakpoints.js";
+import type { Origin, Verdict } from "./culprit.js";
+import { Judge } from "./judge.js";
+import { Scope } from "./scope.js";
+
+export const EXCEPTION_FILTERS = ["culprit", "has_inf_or_nan", "op_error"] as const;
+export type ExceptionFilter = (typeof EXCEPTION_FILTERS)[number];
+
+/** `entry` goes to the first op of run 0, and `endOfRun` to the end of this run, or from there to the end of the next. */
+export type Motion = "continue" | "entry" | "over" | "into" | "out" | "endOfRun" | { readonly runs: number };
+
+export interface Stop {
+  readonly reason: ExceptionFilter | "entry" | "step" | "pause" | "breakpoint" | "data breakpoint" | "goto";
+  readonly event: DebugEvent;
+  readonly breakpoints?: readonly Breakpoint[];
+  /** For a stop at the culprit. */
+  readonly verdict?: Verdict;
+}
+
+export interface Listener {
+  /** A logpoint's message. */
+  log?(text: string, event: OpEvent): void;
+  /** A sentence from the debugger itself. */
+  notice?(text: string): void;
+  /** Called at the end of each run. */
+  verdict?(verdict: Verdict): void;
+  /** Called every few milliseconds while the program runs. */
+  progress?(event: DebugEvent): void;
+}
+
+type Goal = (event: DebugEvent) => boolean;
+
+/** Runs a back end to its next stop. Breakpoints, stepping and the culprit rule exist here, once, for all back ends. */
+export class Controller {
+  readonly breakpoints: Breakpoints;
+  /** The last event that the back end gave. */
+  current: DebugEvent | undefined;
+  private readonly judge: Judge;
+  private readonly pacer = new Pacer();
+  private filters: ReadonlySet<ExceptionFilter> = new Set(["culprit", "op_error"]);
+  /** The current event as an origin, until it is known whether it is the culprit. */
+  private unjudged: Origin | undefined;
+  private isStepping = false;
+  private wantsPause = false;
+
+  constructor(
+    readonly backend: Backend,
+    private readonly listener: Listener = {},
+  ) {
+    this.breakpoints = new Breakpoints(backend, () => this.announceInterest());
+    this.judge = new Judge(backend, this.pacer, () => this.wantsPause);
+  }
+
+  setFilters(filters: Iterable<ExceptionFilter>): void {
+    this.filters = new Set(filters);
+    this.announceInterest();
+  }
+
+  /** Nodes that match are never origins. */
+  setIgnored(patterns: readonly string[]): void {
+    this.judge.ignore(patterns);
+  }
+
+  /** Stops the motion that is under way, within a few milliseconds. */
+  pause(): void {
+    this.wantsPause = true;
+    this.announceInterest();
+  }
+
+  /** Resolves to `undefined` if the program ends first. */
+  async resume(motion: Motion): Promise<Stop | undefined> {
+    const goal = goalOf(motion, this.current);
+    this.begin(motion === "entry" || motion === "over" || motion === "into" || motion === "out");
+    // A pause may have cut short the look-ahead for this very op.
+    const interrupted = this.unjudged && this.current?.kind === "op" ? await this.exceptionAt(this.current) : undefined;
+    if (interrupted?.reason === "culprit" || interrupted?.reason === "pause") return interrupted;
+
+    for (;;) {
+      const next = this.advance();
+      const event = next instanceof Promise ? await next : next;
+      if (!event) return undefined;
+      if (event.kind === "runEnd") {
+        this.listener.verdict?.(this.judge.soFar());
+        if (event.hasFailed) continue;
+      } else if (this.mayStopAt(event)) {
+        const stop = await this.stopAt(event, "forwards");
+        if (stop) return stop;
+      }
+      if (!isRunning(event) && goal(event)) return { reason: motion === "entry" ? "entry" : "step", event };
+      if (this.pacer.isDue) {
+        this.listener.progress?.(event);
+        await this.pacer.breathe();
+      }
+      if (this.wantsPause) return { reason: "pause", event };
+    }
+  }
+
+  get canGoBack(): boolean {
+    return this.backend.rewind !== undefined;
+  }
+
+  /** Goes back to the last stop, or to the op before. With none, it stops at the program's first op. */
+  async reverse(motion: "continue" | "over" | "into"): Promise<Stop | undefined> {
+    const from = this.current;
+    if (!from || !this.canGoBack) throw new UserError("This session cannot go back.");
+    this.begin(motion !== "continue");
+    const isGoal: Goal = (event) =>
+      motion !== "continue" && event.kind === "op" && (motion === "into" || depthOf(event) <= depthOf(from));
+
+    // Each pass replays a stretch of runs twice as long as the last, and keeps the last stop in it.
+    let end: Position = from;
+    for (let span = 1; ; span *= 2) {
+      const firstRun = Math.max(INIT_RUN, from.run - span + 1);
+      let found: Stop | undefined;
+      const cut = await this.replay(firstRun, end, async (event) => {
+        const stop = event.kind === "op" && this.mayStopAt(event) ? await this.stopAt(event, "backwards") : undefined;
+        found = stop ?? (isGoal(event) ? { reason: "step", event } : found);
+      });
+      if (cut) return cut;
+      if (found) return this.arriveAt(found.event, found);
+      if (firstRun === INIT_RUN) return this.arriveAt({ run: INIT_RUN, index: -Infinity }, { reason: "entry" });
+      end = { run: firstRun, index: -Infinity };
+    }
+  }
+
+  /** Stops at the first op of a run, before or after this one. No breakpoint fires on the way. */
+  async goto(run: number): Promise<Stop | undefined> {
+    const { runCount } = this.backend;
+    if (!Number.isInteger(run) || run < 0 || run >= (runCount ?? Infinity)) {
+      throw new UserError(`There is no run ${run}.${runCount ? ` Runs go from 0 to ${runCount - 1}.` : ""}`);
+    }
+    if (run <= (this.current?.run ?? INIT_RUN) && !this.canGoBack) throw new UserError("This session cannot go back.");
+    this.begin(true);
+    return this.arriveAt({ run, index: -Infinity }, { reason: "goto" });
+  }
+
+  /** Replaces a tensor or variable from here on. */
+  async change(target: ChangeTarget, value: Tensor): Promise<void> {
+    if (!this.backend.change) throw new UserError("Values cannot be changed in this session.");
+    await this.backend.change(target, value);
+    this.judge.forgetVerdict();
+  }
+
+  private begin(isStepping: boolean): void {
+    [this.isStepping, this.wantsPause] = [isStepping, false];
+    this.announceInterest();
+  }
+
+  private announceInterest(): void {
+    this.backend.setInterest?.({
+      isStepping: this.isStepping || this.wantsPause,
+      wantsCulprits: this.filters.has("culprit"),
+      wantsEveryBadOutput: this.filters.has("has_inf_or_nan"),
+      wantsFailures: this.filters.has("op_error"),
+      hasBreakpointAt: this.breakpoints.all.length > 0 ? (node) => this.breakpoints.onNode(node).length > 0 : undefined,
+    });
+  }
+
+  private advance(): DebugEvent | undefined | Promise<DebugEvent | undefined> {
+    const next = this.backend.next();
+    return next instanceof Promise ? next.then((event) => this.take(event)) : this.take(next);
+  }
+
+  private take(event: DebugEvent | undefined): DebugEvent | undefined {
+    if (!event) return undefined;
+    this.current = event;
+    this.unjudged = isRunning(event) ? undefined : this.judge.observe(event);
+    return event;
+  }
+
+  /** The quick test, which most events fail. */
+  private mayStopAt(event: OpEvent): boolean {
+    if (event.status === "running") return false;
+    return (
+      event.status === "failed" ||
+      this.unjudged !== undefined ||
+      this.breakpoints.at(event).length > 0 ||
+      this.hasBadOutputToStopAt(event)
+    );
+  }
+
+  private hasBadOutputToStopAt({ outputs, writes }: OpEvent): boolean {
+    return (
+      this.filters.has("has_inf_or_nan") && (outputs.some(isBad) || writes?.some(({ value }) => isBad(value)) === true)
+    );
+  }
+
+  private async stopAt(event: OpEvent, direction: "forwards" | "backwards"): Promise<Stop | undefined> {
+    const scope = new Scope(this.backend, event);
+    const breakpoints: Breakpoint[] = [];
+    for (const breakpoint of this.breakpoints.at(event)) {
+      if (breakpoint.isLogpoint && direction === "backwards") continue;
+      try {
+        if (!(await breakpoint.passes(scope, event))) continue;
+        if (breakpoint.isLogpoint) this.listener.log?.(await breakpoint.message(scope), event);
+        else breakpoints.push(breakpoint);
+      } catch (error) {
+        // To pass over a condition that cannot be judged would hide that it never fires.
+        if (direction === "forwards")
+          this.listener.notice?.(`The condition at ${event.node.name} could not be evaluated: ${messageOf(error)}`);
+        breakpoints.push(breakpoint);
+      }
+    }
+    const exception = await this.exceptionAt(event);
+    if (exception || breakpoints.length === 0) return exception;
+    return {
+      reason: breakpoints.every(({ request }) => "variable" in request.target) ? "data breakpoint" : "breakpoint",
+      event,
+      breakpoints,
+    };
+  }
+
+  private async exceptionAt(event: OpEvent): Promise<Stop | undefined> {
+    if (event.status === "failed") return this.filters.has("op_error") ? { reason: "op_error", event } : undefined;
+    if (this.unjudged && this.filters.has("culprit")) {
+      const verdict = await this.judge.lookAhead();
+      if (!verdict) return { reason: "pause", event };
+      this.unjudged = undefined;
+      if (verdict.culprit?.index === event.index) return { reason: "culprit", event, verdict };
+    }
+    this.unjudged = undefined;
+    return this.hasBadOutputToStopAt(event) ? { reason: "has_inf_or_nan", event } : undefined;
+  }
+
+  /** Rewinds, and visits each event from the start of `run` until just before `end`. Returns a stop if it is paused. */
+  private async replay(
+    run: number,
+    end: Position,
+    visit: (event: DebugEvent) => Promise<void>,
+  ): Promise<Stop | undefined> {
+    await this.rewind(run);
+    for (;;) {
+      const event = await this.advance();
+      if (!event || comparePositions(event, end) >= 0) return undefined;
+      if (event.run >= run && !isRunning(event)) await visit(event);
+      if (await this.isPausedAt(event)) return { reason: "pause", event };
+    }
+  }
+
+  /** Goes to the first event at or after a position. An op that fails on the way is the stop instead. */
+  private async arriveAt(position: Position, stop: Omit<Stop, "event">): Promise<Stop | undefined> {
+    if (this.current && comparePositions(position, this.current) <= 0) await this.rewind(position.run);
+    for (;;) {
+      const event = await this.advance();
+      if (!event) return undefined;
+      if (!isRunning(event) && comparePositions(event, position) >= 0) {
+        if (stop.reason === "culprit") this.unjudged = undefined;
+        return { ...stop, event };
+      }
+      if (event.kind === "op" && event.status === "failed") return { reason: "op_error", event };
+      if (await this.isPausedAt(event)) return { reason: "pause", event };
+    }
+  }
+
+  private async rewind(run: number): Promise<void> {
+    await this.backend.rewind?.(run);
+    this.judge.startOver();
+  }
+
+  private async isPausedAt(event: DebugEvent): Promise<boolean> {
+    if (this.pacer.isDue) {
+      this.listener.progress?.(event);
+      await this.pacer.breathe();
+    }
+    return this.wantsPause;
+  }
+}
+
+function isRunning(event: DebugEvent): boolean {
+  return event.kind === "op" && event.status === "running";
+}
+
+function depthOf(event: DebugEvent | undefined): number {
+  return event?.kind === "op" ? (event.frame?.depth ?? 0) : 0;
+}
+
+function goalOf(motion: Motion, from: DebugEvent | undefined): Goal {
+  if (typeof motion === "object") {
+    let left = motion.runs;
+    return (event) => event.kind === "runEnd" && event.run !== INIT_RUN && --left <= 0;
+  }
+  const depth = depthOf(from);
+  const thread = from?.kind === "op" ? from.thread : undefined;
+  const isInThread = (event: DebugEvent): boolean =>
+    event.kind === "op" && (from?.kind !== "op" || event.thread === thread);
+  switch (motion) {
+    case "continue":
+      return () => false;
+    case "entry":
+      return (event) => event.run !== INIT_RUN;
+    case "into":
+      return isInThread;
+    case "over":
+      return (event) => isInThread(event) && depthOf(event) <= depth;
+    case "out":
+      return (event) => event.kind === "runEnd" || (isInThread(event) && depthOf(event) < depth);
+    case "endOfRun":
+      return (event) => event.kind === "runEnd";
+  }
+}
