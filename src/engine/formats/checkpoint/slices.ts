@@ -24,6 +24,11 @@ export const checkpointSchema = defineMessages(`
   message SavedTensorSliceMeta { repeated SavedSliceMeta tensor = 1; }
   message SavedSlice { TensorProto data = 3; }
   message SavedTensorSlices { SavedTensorSliceMeta meta = 1; SavedSlice data = 2; }
+  message SavedFloatSlices {
+    message Values { bytes float_val = 5; }
+    message Slice { Values data = 3; }
+    Slice data = 2;
+  }
 `);
 
 export interface TensorSliceProto {
