@@ -178,7 +178,8 @@ export const randomKernels: Kernels = {
 
   Multinomial([logits, samples], attrs, context) {
     const count = sampleCount(samples);
-    const words = (logits.shape[0] ?? 0) * Math.ceil(count / 4) * 4 * (logits.dtype === "float64" ? 2 : 1);
+    // Each sample is a double, which takes two words.
+    const words = (logits.shape[0] ?? 0) * Math.ceil(count / 4) * 4 * 2;
     const stream = nodeStream(attrs, context, words * RESERVED_PER_ELEMENT);
     return multinomial(logits, count, attrs.type("output_dtype"), stream);
   },

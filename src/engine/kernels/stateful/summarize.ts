@@ -52,8 +52,14 @@ function formatElement({ dtype, data }: Tensor, index: number, isQuoted: boolean
   return typeof element === "object" ? `<${(element as Handle).kind}>` : String(element);
 }
 
+/** TensorFlow leaves out even the dots and brackets when it shows no bools. */
+function showsNothing({ dtype, size }: Tensor, count: number): boolean {
+  return dtype === "bool" && (count === 0 || size === 0);
+}
+
 /** The first `count` elements (all, if negative), as Print and Assert show them: `[0 1 2][3...]...`. */
 export function summarizeStart(tensor: Tensor, count: number): string {
+  if (showsNothing(tensor, count)) return "";
   const limit = count < 0 ? tensor.size : Math.min(count, tensor.size);
   const isFlat = tensor.rank === 0 || isComplex(tensor.dtype);
   const shape = isFlat ? [tensor.size] : tensor.shape;
@@ -72,7 +78,8 @@ export function summarizeStart(tensor: Tensor, count: number): string {
 /** `count` entries (all, if negative) from both ends of each axis, as `tf.print` shows them: `[0 1 ... 8 9]`. */
 export function summarizeEnds(tensor: Tensor, count: number): string {
   const { shape, rank, size } = tensor;
-  if (rank === 0) return summarizeStart(tensor, count);
+  if (showsNothing(tensor, count)) return "";
+  if (rank === 0) return count === 0 ? "..." : formatElement(tensor, 0, true);
   if (isComplex(tensor.dtype)) return `[${summarizeStart(tensor, count)}]`;
   const ends = count < 0 ? size : Math.min(count, size);
   const strides = stridesOf(shape);

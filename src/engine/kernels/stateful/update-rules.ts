@@ -1,5 +1,6 @@
 import { OpError } from "../../errors.js";
 import type { FloatArray } from "../../tensor/tensor.js";
+import { requireAtLeast } from "../array/checks.js";
 
 // Each rule keeps TensorFlow's order of operations and rounds after every one, because that decides where a step
 // overflows: the square of a float32 gradient of 1e20 is Inf, however small the factor that follows.
@@ -34,11 +35,17 @@ function average({ r, isSparse }: Step, decay: number): (old: number, value: num
 
 /** The proximal step of L1 and L2 regularisation. */
 function shrinker({ scalars: { l1, l2 }, r }: Step): (value: number, rate: number) => number {
-  if (!(l1 >= 0 && l2 >= 0)) throw new OpError(`l1 and l2 must be at least 0, but are ${l1} and ${l2}`);
   return (value, rate) => {
     const shrunk = l1 > 0 ? Math.sign(value) * larger(r(Math.abs(value) - r(rate * l1)), 0) : value;
     return r(shrunk / r(1 + r(l2 * rate)));
   };
+}
+
+/** TensorFlow checks these in only a few of its kernels. The others go on to make NaN. */
+function checkRates({ lr, l1, l2, l2_shrinkage = 0, lr_power = 0 }: Step["scalars"], allowsZeroRate: boolean): void {
+  if (!(lr > 0 || (allowsZeroRate && lr === 0))) throw new OpError(`lr must be positive, but is ${lr}`);
+  for (const [name, value] of Object.entries({ l1, l2, l2_shrinkage })) requireAtLeast(name, value, 0);
+  if (!(lr_power <= 0)) throw new OpError(`lr_power must be at most 0, but is ${lr_power}`);
 }
 
 const adam: Rule = ({ state: [x, m, v, vhat], scalars, r, flag }) => {
@@ -58,9 +65,7 @@ const adam: Rule = ({ state: [x, m, v, vhat], scalars, r, flag }) => {
 const ftrl: Rule = ({ state: [x, accum, linear], scalars, isSparse, r, flag }) => {
   const { lr, l1, l2, lr_power, l2_shrinkage = 0 } = scalars;
   const isScaled = flag("multiply_linear_by_lr");
-  if (!(lr > 0 || (isScaled && lr === 0))) throw new OpError(`lr must be positive, but is ${lr}`);
-  if (!(l1 >= 0 && l2 >= 0 && l2_shrinkage >= 0)) throw new OpError("l1, l2 and l2_shrinkage must be at least 0");
-  if (!(lr_power <= 0)) throw new OpError(`lr_power must be at most 0, but is ${lr_power}`);
+  if (isSparse) checkRates(scalars, isScaled);
   const power = (value: number): number => r(lr_power === -0.5 ? Math.sqrt(value) : value ** -lr_power);
   const [factor, divisor] = isScaled ? [lr, 1] : [1, lr];
   const [threshold, ridge] = [r(l1 * factor), r(r(2 * l2) * factor)];
@@ -143,7 +148,7 @@ export const RULES: Readonly<Record<string, Rule>> = {
 
   ProximalAdagrad(step) {
     const [[x, accum], { lr }, r, shrink] = [step.state, step.scalars, step.r, shrinker(step)];
-    if (!(lr > 0)) throw new OpError(`lr must be positive, but is ${lr}`);
+    checkRates(step.scalars, false);
     return (i, g) => {
       accum[i] = r(accum[i] + r(g * g));
       const rate = r(lr * r(1 / Math.sqrt(accum[i])));
@@ -196,7 +201,8 @@ export const RULES: Readonly<Record<string, Rule>> = {
     return (i, g) => {
       ms[i] = blend(ms[i], r(g * g));
       mg[i] = blend(mg[i], g);
-      const square = r(mg[i] * mg[i]);
+      // TensorFlow fuses this product with the subtraction, so it does not overflow by itself.
+      const square = mg[i] * mg[i];
       const variance = step.isSparse ? r(r(ms[i] + epsilon) - square) : r(r(ms[i] - square) + epsilon);
       mom[i] = r(r(mom[i] * momentum) + r(r(g * lr) / r(Math.sqrt(variance))));
       x[i] = r(x[i] - mom[i]);
