@@ -77,7 +77,8 @@ export async function prepareJob(model: Model, config: Omit<LaunchConfiguration,
     if (endpoint.slot >= outputCount && graph.signatureOf(node.op)) {
       throw new UserError(`The feed "${name}" names no tensor: ${node.name} has ${plural(outputCount, "output")}.`);
     }
-    if (feeds.has(formatEndpoint(endpoint)))
+    // Two keys of a signature may name one tensor. The last counts, as in TensorFlow.
+    if (feeds.has(formatEndpoint(endpoint)) && !signature?.inputs.has(name))
       throw new UserError(`${formatEndpoint(endpoint)} is fed twice. Remove the feed "${name}".`);
     feeds.set(formatEndpoint(endpoint), await prepareFeed(name, given, declaredSpec(graph, node, endpoint.slot), cwd));
   }
