@@ -55,9 +55,9 @@ export function stringAt(tree: TextTree, entry: Entry | undefined): string | und
   return entry !== undefined && tree.kind(entry) === "string" ? readString(tree.valueText(entry)) : undefined;
 }
 
-/** Whether the string is written as it reads, with no escapes and in one piece. */
+/** Whether there is a name, in a string that is written as it reads: with no escapes, and in one piece. */
 export function isVerbatim({ entry, scope, prefix, name, suffix }: Mention): boolean {
-  return scope.owner.tree.valueText(entry).slice(1, -1) === prefix + name + suffix;
+  return name !== "" && scope.owner.tree.valueText(entry).slice(1, -1) === prefix + name + suffix;
 }
 
 /** The name alone where the text allows, or else the whole string. */

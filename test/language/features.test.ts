@@ -50,6 +50,7 @@ describe("diagnostics", () => {
   test.each([
     ['input: "sum"', 'input: "sun"', 'error sun: No node is named "sun". Did you mean "sum"?'],
     ['"AddV2"', '"AddV3"', 'warning "AddV3": "AddV3" is not one of TensorFlow\'s ops. Did you mean "AddV2"?'],
+    ['input: "sum"', 'input: ""', 'error "": No node is named "".'],
     ['"AddV2"', '"OurOwnKernel"', "It may be a custom op."],
     ['"_class"', '"klass"', 'warning "klass": AddV2 has no attribute "klass". It has T.'],
     ['input: "sum"', 'inptu: "sum"', 'error inptu: Expected a field of NodeDef, but found "inptu". Did you mean "input"?'],
