@@ -46,7 +46,7 @@ function digamma(x: number): number {
   return isPole(x) ? NaN : cephes().psi(x);
 }
 
-/** The terms before the first positive one are added one by one, so a very negative `q` is given up on. */
+/** The terms at negative offsets are added one by one. Those below this are tiny, and are left out to bound the time. */
 const LOWEST_ZETA_OFFSET = -1e6;
 
 function zeta(x: number, q: number): number {

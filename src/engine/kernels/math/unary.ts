@@ -50,7 +50,8 @@ export const UNARY = {
 
   Floor: { float: Math.floor },
   Ceil: { float: Math.ceil },
-  Round: { float: roundHalfToEven, any: (x) => x },
+  // TensorFlow 2.19 rounds every integer to 0, as its one half is an integer too. tf.round skips the op for integers.
+  Round: { float: roundHalfToEven, int: () => 0, bigint: () => 0n },
 
   IsNan: { float: (x) => +Number.isNaN(x), output: toBool },
   IsInf: { float: (x) => +(Math.abs(x) === Infinity), output: toBool },
