@@ -6,6 +6,7 @@ import { loadModel } from "../../src/engine/formats/load-model.js";
 import { decodeNpz } from "../../src/engine/formats/npz.js";
 import { textOf } from "../../src/engine/tensor/text.js";
 import { finishNow } from "../../src/engine/work.js";
+import { runProgram } from "../support/run.js";
 import { copyOf, MODELS, refusal, rewrite, scratch, tableBytes, tableEntries } from "./support.js";
 
 const PREFIX = "model.ckpt-7";
@@ -110,7 +111,9 @@ describe("a bad checkpoint", () => {
   test("with a changed value fails its checksum", async () => {
     const folder = copyOf("meta-graph");
     rewrite(join(folder, SHARD), flipFirstByte);
-    expect(await refusal(() => read(join(folder, PREFIX), "bias"))).toContain('the checksum of "bias" does not match');
+    expect(await refusal(() => runProgram({ program: join(folder, META), fetches: ["y"] }))).toContain(
+      'the checksum of "bias" does not match',
+    );
   });
 
   test("with a changed string fails its checksum", async () => {
@@ -157,5 +160,23 @@ describe("a bad checkpoint", () => {
     const file = join(scratch(), "frozen.pbtxt");
     writeFileSync(file, 'node { name: "a" op: "NoOp" }');
     expect(await whyNot(file, join(MODELS, "meta-graph"))).toContain("no variables to restore");
+  });
+});
+
+describe("a restore op that the user runs", () => {
+  const restoreFrom = (prefix) => {
+    const cwd = copyOf("graph-with-saver");
+    cpSync(join(MODELS, "meta-graph"), join(dirname(cwd), "other"), { recursive: true });
+    const feeds = { "save/Const": prefix };
+    return runProgram({ cwd, program: "graph.pb", feeds, fetches: ["save/RestoreV2:1"] });
+  };
+
+  test("reads from the model's folder", async () => {
+    const { fetched } = await restoreFrom(PREFIX);
+    expect(fetched.get("save/RestoreV2:1")).toEqual(read(join(MODELS, "graph-with-saver", PREFIX), "weights"));
+  });
+
+  test("reads from nowhere else", async () => {
+    expect(await refusal(() => restoreFrom(`../other/${PREFIX}`))).toContain("outside its folder");
   });
 });

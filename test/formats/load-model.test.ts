@@ -159,6 +159,7 @@ describe("a file that is no graph is named", () => {
     ["the configuration of a Keras model", '{"class_name": "Sequential", "config": {}}'],
     ["JSON, but not a TF.js graph model", '{"name": "package"}'],
     [":2:10: this is not valid JSON", '{\n  "node" []}'],
+    ["not valid JSON", '// converted\n{"modelTopology": {}}'],
     ["NumPy data", fixture("numpy/version1.npy")],
     ["NumPy data", fixture("numpy/stored.npz")],
     ["a checkpoint", fixture("meta-graph/model.ckpt-7.index")],

@@ -76,10 +76,7 @@ async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): P
     );
   }
   const text = new TextDecoder().decode(bytes);
-  if (/^\s*\{/.test(text)) {
-    const model = await (await import("./tfjs/graph-model.js")).loadJsonModel(file, text);
-    return restoring(model, checkpoint);
-  }
+  if (/^\s*\{/.test(text)) return loadJson(file, text, checkpoint);
   if (/^\s*<(!doctype html|html)/i.test(text)) {
     throw new UserError(`${file} is a web page, not a model. Download the raw file instead of the page that shows it.`);
   }
@@ -88,6 +85,8 @@ async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): P
   const fields = topLevelFields(text);
   const format = TEXT_FORMATS.find(([, telling]) => telling.some((field) => fields.includes(field)))?.[0];
   if (format) return loadProto(format, { file, read: (type) => readTextMessage(text, type, file) }, checkpoint);
+  // A model.json with a comment or the like before it: the JSON reader says what is wrong.
+  if (text.includes('"modelTopology"')) return loadJson(file, text, checkpoint);
   if (fields.includes("model_checkpoint_path")) {
     throw new UserError(`${file} only lists checkpoints. Open its folder, or a .meta file there.`);
   }
@@ -99,6 +98,11 @@ async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): P
     `${file} is text, but not a TensorFlow graph: it has ${seen ? `${seen} where a graph has` : "no"} "node { … }" entries. ` +
       "Write a graph with tf.io.write_graph, or open a SavedModel.",
   );
+}
+
+async function loadJson(file: string, text: string, checkpoint?: string): Promise<Model> {
+  const { loadJsonModel } = await import("./tfjs/graph-model.js");
+  return restoring(await loadJsonModel(file, text), checkpoint);
 }
 
 async function loadProto(format: ProtoFormat, source: ProtoFile, checkpoint?: string): Promise<Model> {

@@ -12,7 +12,6 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** The text starts with a brace. */
 export function parseJson(text: string, file: string): JsonObject {
   try {
     return JSON.parse(text) as JsonObject;
