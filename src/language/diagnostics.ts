@@ -79,7 +79,8 @@ class Checker {
     if (!suffix) return;
     const span = this.tree.valueSpan(entry);
     if (prefix) return this.report("error", span, `A control input names a node, not an output. Write "^${name}".`);
-    const [, output] = suffix.split(":");
+    const [, output, index = "0"] = suffix.split(":");
+    if (!/^\d+$/.test(index)) return this.report("error", span, `Expected an index, as in "${name}:${output}:0".`);
     const outputs = scope.fn && node && scope.owner.graph.signatureOf(node.op)?.outputs.map((arg) => arg.name);
     if (!outputs || outputs.includes(output) || /^\d+$/.test(output)) return;
     const hint = didYouMean(output, outputs) || ` It has ${listOf(outputs) || "none"}.`;

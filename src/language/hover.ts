@@ -29,7 +29,7 @@ function describeTarget(mention: Mention, { kind, name, node, scope }: Definitio
   if (kind === "function") return signatureLines;
   const outputs = scope.types?.outputsOf(name) ?? [];
   const slot = signature && slotOf(mention, signature);
-  const slots = slot !== undefined && slot < outputs.length ? [slot] : [...outputs.keys()];
+  const slots = slot !== undefined && slot in outputs ? [slot] : [...outputs.keys()];
   const types = slots
     .slice(0, MAX_LISTED_OUTPUTS)
     .filter((index) => formatType(outputs[index]) !== "")

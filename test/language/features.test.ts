@@ -65,6 +65,7 @@ describe("diagnostics", () => {
     ['attr { key: "num_split" value { i: 2 } }', "", 'warning "Split": TensorFlow needs the attribute "num_split" on Split.'],
     ['func { name: "flip" }', 'func { name: "flop" }', 'is not in the graph\'s library. Did you mean "flip"?'],
     ['"neg:y:0"', '"neg:z:0"', 'error "neg:z:0": Neg has no output named "z".'],
+    ['"neg:y:0"', '"neg:y:-1"', 'Expected an index, as in "neg:y:0".'],
     ['"abs:y:0"', '"sum:z:0"', 'error sum: No node or argument of this function is named "sum".'],
     ['ret { key: "out" value: "abs:y:0" }', "", 'error function: This function needs a "ret" for "out".'],
     ['op: "Split"', 'op: "Split', 'error "Split: Expected a closing " before the line ends.'],
