@@ -1,17 +1,26 @@
 import { OpError, UnsupportedError } from "../../errors.js";
 import { opSignature, type OpSignature } from "../../graph/op-registry.js";
-import { isFloat } from "../../tensor/dtype.js";
+import { type DType, isFloat } from "../../tensor/dtype.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import type { FloatArray, Tensor } from "../../tensor/tensor.js";
-import { asOperand } from "../arithmetic.js";
+import { asOperand, settle } from "../arithmetic.js";
 import { requireRank, requireShape, scalarOf } from "../array/checks.js";
 import { copyOf } from "../array/copy.js";
 import { indicesBelow } from "../array/indexing.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { precisionOf } from "../math/precision.js";
+import { precisionOf, SINGLE } from "../math/precision.js";
 import { requireDtype } from "./resources.js";
-import { type Rule, RULES } from "./update-rules.js";
+import { type Rule, RULES, type Step } from "./update-rules.js";
 import { returningVariable, valueOf, variableOf } from "./variables.js";
+
+// A rule rounds a dozen times for each element, more than V8 will inline unless it is its own Math.fround. So float32
+// denormals are flushed only under a root, and when the step is done.
+const FLOAT32 = { r: Math.fround, root: (value: number) => Math.fround(Math.sqrt(SINGLE.read(value))) };
+
+function arithmeticOf(dtype: DType): Pick<Step, "r" | "root"> {
+  const { round, read } = precisionOf(dtype);
+  return dtype === "float32" ? FLOAT32 : { r: round, root: (value) => round(Math.sqrt(read(value))) };
+}
 
 /** The rows of the variable that a sparse gradient updates, one for each of its own. */
 function rowsOf(indices: Tensor, gradient: Tensor, shape: Shape): number[] {
@@ -47,12 +56,12 @@ function optimizer(rule: Rule, { inputs: signature }: OpSignature): Kernel {
       state: values.map((value) => value.data as FloatArray),
       scalars,
       isSparse: indices !== undefined,
-      r: precisionOf(dtype).round,
+      ...arithmeticOf(dtype),
       flag: (name) => attrs.bool(name),
     });
     const rows = indices ? rowsOf(indices, gradient, shape) : [0];
     sweep(update, gradient.data as FloatArray, rows, sizeOf(indices ? shape.slice(1) : shape));
-    variables.forEach((variable, slot) => context.writeVariable(variable, values[slot]));
+    variables.forEach((variable, slot) => context.writeVariable(variable, settle(values[slot])));
     return [];
   };
 }

@@ -1,14 +1,16 @@
 /** Four 32-bit words: a counter, or one output of the generator. The lowest word comes first. */
 const WORDS = 4;
 const ROUNDS = 10;
-const MULTIPLIER_A = 0xd2511f53;
-const MULTIPLIER_B = 0xcd9e8d57;
-const KEY_STEP_A = 0x9e3779b9;
-const KEY_STEP_B = 0xbb67ae85;
+const MULTIPLIER_A = 0xd2511f53 | 0;
+const MULTIPLIER_B = 0xcd9e8d57 | 0;
+const KEY_STEP_A = 0x9e3779b9 | 0;
+const KEY_STEP_B = 0xbb67ae85 | 0;
 
-/** The upper half of a 32 by 32 bit product. The double is off by under 2^12, which the rounding removes. */
-function upperProduct(a: number, b: number, lower: number): number {
-  return Math.floor((a * (b >>> 0) - (lower >>> 0)) / 2 ** 32 + 0.5) | 0;
+/** The upper half of an unsigned 32 by 32 bit product, in pieces that each fit 32 bits. */
+function upperProduct(a: number, b: number): number {
+  const low = (Math.imul(a >>> 16, b & 0xffff) + (Math.imul(a & 0xffff, b & 0xffff) >>> 16)) | 0;
+  const middle = (Math.imul(a & 0xffff, b >>> 16) + (low & 0xffff)) | 0;
+  return (Math.imul(a >>> 16, b >>> 16) + (low >>> 16) + (middle >>> 16)) | 0;
 }
 
 function wordsOf(value: bigint, count: number): Uint32Array {
@@ -65,8 +67,8 @@ export class Philox {
     for (let round = 0; round < ROUNDS; round++) {
       const lowerA = Math.imul(MULTIPLIER_A, a);
       const lowerB = Math.imul(MULTIPLIER_B, c);
-      const upperA = upperProduct(MULTIPLIER_A, a, lowerA);
-      a = upperProduct(MULTIPLIER_B, c, lowerB) ^ b ^ keyA;
+      const upperA = upperProduct(MULTIPLIER_A, a);
+      a = upperProduct(MULTIPLIER_B, c) ^ b ^ keyA;
       b = lowerB;
       c = upperA ^ d ^ keyB;
       d = lowerA;

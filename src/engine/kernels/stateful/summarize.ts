@@ -1,38 +1,14 @@
 import { isComplex, isFloat } from "../../tensor/dtype.js";
 import { stridesOf } from "../../tensor/shape.js";
 import type { Handle, Tensor } from "../../tensor/tensor.js";
+import { formatFloat } from "../strings/printf.js";
 
 // Tensors as TensorFlow prints them. All text here is byte strings, as string tensors hold them.
 
-/** A number's first significant digits and its decimal exponent, with C's rounding: an exact tie goes to even. */
-function significantDigits(magnitude: number, count: number): [string, number] {
-  const [exact, exactExponent] = magnitude.toExponential(100).replace(".", "").split("e");
-  if (/^[02468]50*$/.test(exact.slice(count - 1))) return [exact.slice(0, count), Number(exactExponent)];
-  const [digits, exponent] = magnitude
-    .toExponential(count - 1)
-    .replace(".", "")
-    .split("e");
-  return [digits, Number(exponent)];
-}
-
-/** C's `%.*g`. */
-function formatGeneral(value: number, precision: number): string {
-  if (Number.isNaN(value)) return "nan";
-  const sign = value < 0 || Object.is(value, -0) ? "-" : "";
-  if (!Number.isFinite(value)) return `${sign}inf`;
-  const [digits, exponent] = significantDigits(Math.abs(value), precision);
-  const withPoint = (text: string, at: number): string =>
-    `${sign}${text.slice(0, at)}.${text.slice(at)}`.replace(/\.?0*$/, "");
-  if (exponent < -4 || exponent >= precision) {
-    return `${withPoint(digits, 1)}e${exponent < 0 ? "-" : "+"}${String(Math.abs(exponent)).padStart(2, "0")}`;
-  }
-  return exponent < 0 ? withPoint("0".repeat(-exponent) + digits, 1) : withPoint(digits, exponent + 1);
-}
-
-function formatFloat(value: number, isDouble: boolean): string {
-  const short = formatGeneral(value, isDouble ? 15 : 6);
+function formatExactly(value: number, isDouble: boolean): string {
+  const short = formatFloat(value, { style: "g", precision: isDouble ? 15 : 6 });
   const readBack = isDouble ? Number(short) : Math.fround(Number(short));
-  return readBack === value ? short : formatGeneral(value, isDouble ? 17 : 9);
+  return readBack === value ? short : formatFloat(value, { style: "g", precision: isDouble ? 17 : 9 });
 }
 
 const ESCAPES: Readonly<Record<string, string>> = { "\n": "n", "\r": "r", "\t": "t", '"': '"', "'": "'", "\\": "\\" };
@@ -47,7 +23,7 @@ function escape(bytes: string): string {
 function formatElement({ dtype, data }: Tensor, index: number, isQuoted: boolean): string {
   const element = data[index];
   if (isComplex(dtype)) return "?";
-  if (isFloat(dtype)) return formatFloat(element as number, dtype === "float64");
+  if (isFloat(dtype)) return formatExactly(element as number, dtype === "float64");
   if (typeof element === "string") return isQuoted ? `"${escape(element)}"` : escape(element);
   return typeof element === "object" ? `<${(element as Handle).kind}>` : String(element);
 }

@@ -14,6 +14,8 @@ export interface Step {
   readonly isSparse: boolean;
   /** Rounds to the variable's dtype. */
   r(value: number): number;
+  /** The rounded square root. That of a denormal is 0, which decides whether the division after it fails. */
+  root(value: number): number;
   /** A bool attribute. */
   flag(name: string): boolean;
 }
@@ -48,9 +50,9 @@ function checkRates({ lr, l1, l2, l2_shrinkage = 0, lr_power = 0 }: Step["scalar
   if (!(lr_power <= 0)) throw new OpError(`lr_power must be at most 0, but is ${lr_power}`);
 }
 
-const adam: Rule = ({ state: [x, m, v, vhat], scalars, r, flag }) => {
+const adam: Rule = ({ state: [x, m, v, vhat], scalars, r, root, flag }) => {
   const { lr, beta1, beta2, beta1_power, beta2_power, epsilon } = scalars;
-  const alpha = r(r(lr * r(Math.sqrt(r(1 - beta2_power)))) / r(1 - beta1_power));
+  const alpha = r(r(lr * root(r(1 - beta2_power))) / r(1 - beta1_power));
   const [rest1, rest2] = [r(1 - beta1), r(1 - beta2)];
   const isNesterov = !vhat && flag("use_nesterov");
   return (i, g) => {
@@ -58,15 +60,15 @@ const adam: Rule = ({ state: [x, m, v, vhat], scalars, r, flag }) => {
     let second = (v[i] = r(v[i] + r(r(r(g * g) - v[i]) * rest2)));
     if (vhat) second = vhat[i] = larger(vhat[i], second);
     const direction = isNesterov ? r(r(g * rest1) + r(beta1 * first)) : first;
-    x[i] = r(x[i] - r(r(direction * alpha) / r(r(Math.sqrt(second)) + epsilon)));
+    x[i] = r(x[i] - r(r(direction * alpha) / r(root(second) + epsilon)));
   };
 };
 
-const ftrl: Rule = ({ state: [x, accum, linear], scalars, isSparse, r, flag }) => {
+const ftrl: Rule = ({ state: [x, accum, linear], scalars, isSparse, r, root, flag }) => {
   const { lr, l1, l2, lr_power, l2_shrinkage = 0 } = scalars;
   const isScaled = flag("multiply_linear_by_lr");
   if (isSparse) checkRates(scalars, isScaled);
-  const power = (value: number): number => r(lr_power === -0.5 ? Math.sqrt(value) : value ** -lr_power);
+  const power = (value: number): number => (lr_power === -0.5 ? root(value) : r(value ** -lr_power));
   const [factor, divisor] = isScaled ? [lr, 1] : [1, lr];
   const [threshold, ridge] = [r(l1 * factor), r(r(2 * l2) * factor)];
   const isShrunk = "l2_shrinkage" in scalars;
@@ -130,47 +132,47 @@ export const RULES: Readonly<Record<string, Rule>> = {
     };
   },
 
-  Adagrad({ state: [x, accum], scalars: { lr }, r, flag }) {
+  Adagrad({ state: [x, accum], scalars: { lr }, r, root, flag }) {
     const updatesSlots = flag("update_slots");
     return (i, g) => {
       if (updatesSlots) accum[i] = r(accum[i] + r(g * g));
-      x[i] = r(x[i] - r(r(g * lr) * r(1 / Math.sqrt(accum[i]))));
+      x[i] = r(x[i] - r(r(g * lr) * r(1 / root(accum[i]))));
     };
   },
 
-  AdagradV2({ state: [x, accum], scalars: { lr, epsilon }, r, flag }) {
+  AdagradV2({ state: [x, accum], scalars: { lr, epsilon }, r, root, flag }) {
     const updatesSlots = flag("update_slots");
     return (i, g) => {
       if (updatesSlots) accum[i] = r(accum[i] + r(g * g));
-      x[i] = r(x[i] - r(lr * r(g / r(r(Math.sqrt(accum[i])) + epsilon))));
+      x[i] = r(x[i] - r(lr * r(g / r(root(accum[i]) + epsilon))));
     };
   },
 
   ProximalAdagrad(step) {
-    const [[x, accum], { lr }, r, shrink] = [step.state, step.scalars, step.r, shrinker(step)];
+    const [[x, accum], { lr }, { r, root }, shrink] = [step.state, step.scalars, step, shrinker(step)];
     checkRates(step.scalars, false);
     return (i, g) => {
       accum[i] = r(accum[i] + r(g * g));
-      const rate = r(lr * r(1 / Math.sqrt(accum[i])));
+      const rate = r(lr * r(1 / root(accum[i])));
       x[i] = shrink(r(x[i] - r(g * rate)), rate);
     };
   },
 
-  AdagradDA({ state: [x, sum, squares], scalars: { lr, l1, l2, global_step }, r }) {
+  AdagradDA({ state: [x, sum, squares], scalars: { lr, l1, l2, global_step }, r, root }) {
     const steps = r(global_step);
     return (i, g) => {
       sum[i] = r(sum[i] + g);
       squares[i] = r(squares[i] + r(g * g));
       const kept = l1 > 0 ? Math.sign(sum[i]) * larger(r(Math.abs(sum[i]) - r(steps * l1)), 0) : sum[i];
-      x[i] = r(r(-lr * kept) / r(r(r(l2 * steps) * lr) + r(Math.sqrt(squares[i]))));
+      x[i] = r(r(-lr * kept) / r(r(r(l2 * steps) * lr) + root(squares[i])));
     };
   },
 
-  Adadelta({ state: [x, accum, updates], scalars: { lr, rho, epsilon }, r }) {
+  Adadelta({ state: [x, accum, updates], scalars: { lr, rho, epsilon }, r, root }) {
     const rest = r(1 - rho);
     return (i, g) => {
       accum[i] = r(r(accum[i] * rho) + r(r(g * g) * rest));
-      const update = r(r(r(Math.sqrt(r(updates[i] + epsilon))) * r(1 / Math.sqrt(r(accum[i] + epsilon)))) * g);
+      const update = r(r(root(r(updates[i] + epsilon)) * r(1 / root(r(accum[i] + epsilon)))) * g);
       x[i] = r(x[i] - r(update * lr));
       updates[i] = r(r(updates[i] * rho) + r(r(update * update) * rest));
     };
@@ -186,17 +188,17 @@ export const RULES: Readonly<Record<string, Rule>> = {
   },
 
   RMSProp(step) {
-    const [[x, ms, mom], { lr, rho, momentum, epsilon }, r] = [step.state, step.scalars, step.r];
+    const [[x, ms, mom], { lr, rho, momentum, epsilon }, { r, root }] = [step.state, step.scalars, step];
     const blend = average(step, rho);
     return (i, g) => {
       ms[i] = blend(ms[i], r(g * g));
-      mom[i] = r(r(mom[i] * momentum) + r(r(g * lr) / r(Math.sqrt(r(ms[i] + epsilon)))));
+      mom[i] = r(r(mom[i] * momentum) + r(r(g * lr) / root(r(ms[i] + epsilon))));
       x[i] = r(x[i] - mom[i]);
     };
   },
 
   CenteredRMSProp(step) {
-    const [[x, mg, ms, mom], { lr, rho, momentum, epsilon }, r] = [step.state, step.scalars, step.r];
+    const [[x, mg, ms, mom], { lr, rho, momentum, epsilon }, { r, root }] = [step.state, step.scalars, step];
     const blend = average(step, rho);
     return (i, g) => {
       ms[i] = blend(ms[i], r(g * g));
@@ -204,7 +206,7 @@ export const RULES: Readonly<Record<string, Rule>> = {
       // TensorFlow fuses this product with the subtraction, so it does not overflow by itself.
       const square = mg[i] * mg[i];
       const variance = step.isSparse ? r(r(ms[i] + epsilon) - square) : r(r(ms[i] - square) + epsilon);
-      mom[i] = r(r(mom[i] * momentum) + r(r(g * lr) / r(Math.sqrt(variance))));
+      mom[i] = r(r(mom[i] * momentum) + r(r(g * lr) / root(variance)));
       x[i] = r(x[i] - mom[i]);
     };
   },

@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import { messageOf, OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
-import { type DType, isFloat } from "../../tensor/dtype.js";
+import type { DType } from "../../tensor/dtype.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
 import { plural } from "../../wording.js";
+import { parseNumber } from "../strings/numbers.js";
 
 const LINE_NUMBER = -1;
 const WHOLE_LINE = -2;
@@ -23,11 +24,11 @@ function linesOf(path: string): string[] {
 }
 
 function parseField(field: string, dtype: DType): Element | undefined {
-  if (dtype === "string") return field;
-  const text = field.trim();
-  if (!isFloat(dtype)) return /^-?\d+$/.test(text) ? BigInt(text) : undefined;
-  const value = Number(text.replace(/inf(inity)?$/i, "Infinity"));
-  return text === "" || (Number.isNaN(value) && !/^[+-]?nan$/i.test(text)) ? undefined : value;
+  try {
+    return dtype === "string" ? field : parseNumber(field, dtype);
+  } catch {
+    return undefined;
+  }
 }
 
 /** The keys and values that `InitializeTableFromTextFile` takes from a file. */
@@ -46,7 +47,7 @@ export function readVocabulary(path: string, keyDtype: DType, valueDtype: DType,
       if (field === undefined) throw fault(`has no column ${index}`);
       const value = parseField(field, dtype);
       if (value === undefined) throw fault(`has "${textOf(field)}", which is not a valid ${dtype}`);
-      return dtype === "int32" ? (value as bigint) + offset : value;
+      return dtype === "int32" ? Number(value) + Number(offset) : value;
     });
     return Tensor.of(dtype, fields);
   };
