@@ -1,6 +1,7 @@
 import type { Kernels } from "../kernel.js";
 import { colorKernels } from "./color.js";
 import { cropKernels } from "./crop.js";
+import { projectiveKernels } from "./projective.js";
 import { resizeKernels } from "./resize.js";
 import { scaleAndTranslateKernels } from "./scale-and-translate.js";
 import { suppressionKernels } from "./suppression.js";
@@ -8,6 +9,7 @@ import { suppressionKernels } from "./suppression.js";
 export const imageKernels: Kernels = {
   ...colorKernels,
   ...cropKernels,
+  ...projectiveKernels,
   ...resizeKernels,
   ...scaleAndTranslateKernels,
   ...suppressionKernels,

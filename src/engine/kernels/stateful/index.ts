@@ -1,4 +1,5 @@
 import type { Kernels } from "../kernel.js";
+import { candidateKernels } from "./candidates.js";
 import { debugKernels } from "./debug.js";
 import { loggingKernels } from "./logging.js";
 import { optimizerKernels } from "./optimizers.js";
@@ -13,6 +14,7 @@ import { variableKernels } from "./variables.js";
 import { optionalKernels } from "./variants.js";
 
 export const statefulKernels: Kernels = {
+  ...candidateKernels,
   ...debugKernels,
   ...loggingKernels,
   ...optimizerKernels,

@@ -3,6 +3,7 @@ import { opSignature, type OpSignature } from "../../graph/op-registry.js";
 import { type DType, isFloat } from "../../tensor/dtype.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import type { FloatArray, Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import { requireRank, requireShape, scalarOf } from "../array/checks.js";
 import { copyOf } from "../array/copy.js";
@@ -11,7 +12,9 @@ import type { Kernel, Kernels } from "../kernel.js";
 import { precisionOf, SINGLE } from "../math/precision.js";
 import { requireDtype } from "./resources.js";
 import { type Rule, RULES, type Step } from "./update-rules.js";
-import { returningVariable, valueOf, variableOf } from "./variables.js";
+import { valueOf, variableOf } from "./variables.js";
+
+const UPDATES_PER_YIELD = 2 ** 16;
 
 // A rule rounds a dozen times for each element, more than V8 will inline unless it is its own Math.fround. So float32
 // denormals are flushed only under a root, and when the step is done.
@@ -31,9 +34,9 @@ function rowsOf(indices: Tensor, gradient: Tensor, shape: Shape): number[] {
 }
 
 /** Every optimizer op takes its variables first. The other inputs are told apart by their names in the signature. */
-function optimizer(rule: Rule, { inputs: signature }: OpSignature): Kernel {
+function optimizer(rule: Rule, { inputs: signature, outputs }: OpSignature): Kernel {
   const names = signature.map(({ name }) => (name === "delta" ? "grad" : name));
-  return (inputs, attrs, context) => {
+  return function* (inputs, attrs, context) {
     const variables = inputs.filter((input) => input.dtype === "resource").map(variableOf);
     const values = variables.map((variable) => copyOf(valueOf(variable, context)));
     const gradient = asOperand(inputs[names.indexOf("grad")]);
@@ -60,16 +63,23 @@ function optimizer(rule: Rule, { inputs: signature }: OpSignature): Kernel {
       flag: (name) => attrs.bool(name),
     });
     const rows = indices ? rowsOf(indices, gradient, shape) : [0];
-    sweep(update, gradient.data as FloatArray, rows, sizeOf(indices ? shape.slice(1) : shape));
+    yield* sweep(update, gradient.data as FloatArray, rows, sizeOf(indices ? shape.slice(1) : shape));
     variables.forEach((variable, slot) => context.writeVariable(variable, settle(values[slot])));
-    return [];
+    return outputs.length > 0 ? inputs[0] : [];
   };
 }
 
-function sweep(update: ReturnType<Rule>, gradient: FloatArray, rows: readonly number[], length: number): void {
-  let from = 0;
-  for (const row of rows) {
-    for (let at = row * length, end = at + length; at < end; at++) update(at, gradient[from++]);
+function* sweep(update: ReturnType<Rule>, gradient: FloatArray, rows: readonly number[], length: number): Work<void> {
+  const updatePart = (start: number, end: number): void => {
+    for (let from = start; from < end;) {
+      const row = Math.floor(from / length);
+      const [offset, stop] = [(rows[row] - row) * length, Math.min(end, (row + 1) * length)];
+      for (; from < stop; from++) update(from + offset, gradient[from]);
+    }
+  };
+  for (let start = 0; start < gradient.length; start += UPDATES_PER_YIELD) {
+    if (start > 0) yield;
+    updatePart(start, Math.min(gradient.length, start + UPDATES_PER_YIELD));
   }
 }
 
@@ -77,9 +87,7 @@ function sweep(update: ReturnType<Rule>, gradient: FloatArray, rows: readonly nu
 function spellingsOf([name, rule]: [string, Rule]): [string, Kernel][] {
   return ["Apply", "SparseApply", "ResourceApply", "ResourceSparseApply"].flatMap((prefix): [string, Kernel][] => {
     const signature = opSignature(prefix + name);
-    if (!signature) return [];
-    const kernel = optimizer(rule, signature);
-    return [[prefix + name, signature.outputs.length > 0 ? returningVariable(kernel) : kernel]];
+    return signature ? [[prefix + name, optimizer(rule, signature)]] : [];
   });
 }
 

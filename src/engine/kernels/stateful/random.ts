@@ -18,6 +18,7 @@ import {
   truncatedNormal,
   uniform,
 } from "./distributions.js";
+import { gammaSamples } from "./gamma.js";
 import { counterOf, Philox } from "./philox.js";
 import { valueOf, variableOf } from "./variables.js";
 
@@ -33,7 +34,7 @@ function sampleCount(tensor: Tensor): number {
 }
 
 /** The next `blocks` of the node's own stream. With no seed, TensorFlow picks one at random; ours is repeatable. */
-function nodeStream(attrs: Attrs, context: OpContext, blocks: number): Philox {
+export function nodeStream(attrs: Attrs, context: OpContext, blocks: number): Philox {
   let [seed, seed2] = [attrs.bigint("seed"), attrs.bigint("seed2")];
   if (seed === 0n && seed2 === 0n) {
     const digest = createHash("sha256").update(context.nodeKey).digest();
@@ -128,6 +129,15 @@ function sampler(source: Source, distribution?: Distribution): Kernel {
   };
 }
 
+function statelessGamma(source: Source): Kernel {
+  return (inputs, attrs, context) => {
+    const { shape, stream, rest } = source(inputs, attrs, context);
+    const [alphas] = rest;
+    if (sameShape(shape.slice(shape.length - alphas.rank), alphas.shape)) return gammaSamples(shape, alphas, stream);
+    throw new OpError(`The shape ${formatShape(shape)} must end with that of alpha, ${formatShape(alphas.shape)}`);
+  };
+}
+
 function hasOneOrder(value: Tensor): boolean {
   return value.size <= 1 || value.shape[0] <= 1;
 }
@@ -155,6 +165,13 @@ export const randomKernels: Kernels = {
   StatefulUniformFullInt: sampler(fromGenerator, anyInteger),
   StatefulStandardNormalV2: sampler(fromGenerator, normal),
   StatefulTruncatedNormal: sampler(fromGenerator, truncatedNormal),
+
+  StatelessRandomGammaV2: statelessGamma(fromSeed),
+  StatelessRandomGammaV3: statelessGamma(fromKey),
+  RandomGamma([dimensions, alphas], attrs, context) {
+    const shape = [...shapeOf("shape", dimensions), ...alphas.shape];
+    return gammaSamples(shape, alphas, nodeStream(attrs, context, sizeOf(shape) * RESERVED_PER_ELEMENT));
+  },
 
   StatelessRandomGetKeyCounter: ([seed]) => keyAndCounter(seed),
   StatelessRandomGetKeyCounterAlg: ([seed]) => [...keyAndCounter(seed), Tensor.scalar("int32", ALGORITHM.philox)],
