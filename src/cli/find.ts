@@ -5,12 +5,15 @@ import type { Stop } from "../engine/debug/controller.js";
 import type { Origin } from "../engine/debug/culprit.js";
 import { findCulprit, type Finding } from "../engine/debug/find.js";
 import { type Reading, Scope } from "../engine/debug/scope.js";
-import { describeCulprit, describeFailure, describeOrigin } from "../engine/debug/sentences.js";
+import {
+  describeCulprit,
+  describeFailure,
+  describeFirstBad,
+  describeOrigin,
+  GENERATED_FEEDS_CAVEAT,
+} from "../engine/debug/sentences.js";
 import type { GraphNode } from "../engine/graph/graph.js";
-import { describeValue, formatElement } from "../engine/tensor/format.js";
-import { findBad } from "../engine/tensor/health.js";
-import { unravel } from "../engine/tensor/shape.js";
-import { Tensor } from "../engine/tensor/tensor.js";
+import { describeValue } from "../engine/tensor/format.js";
 import { isBad } from "../engine/tensor/value.js";
 import { plural, withCommas } from "../engine/wording.js";
 import { configurationOf, type LaunchFlags } from "./flags.js";
@@ -77,6 +80,7 @@ function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>,
     lines.push(`${paint.red("Culprit:")} ${paint.bold(describeCulprit(verdict.culprit))}`, ...scene);
   if (failure)
     lines.push(`${paint.red("Failure:")} ${paint.bold(describeFailure(failure))}`, ...(verdict ? [] : scene));
+  if (lines.length > 0 && backend.defaults?.generatedFeeds) lines.push(paint.yellow(GENERATED_FEEDS_CAVEAT));
   if (lines.length === 0) lines.push(`${paint.green("No culprit")} in ${plural(runs, "run")}.`);
   return [
     ...lines,
@@ -109,9 +113,8 @@ function shortPath(path: string): string {
 }
 
 function firstBad(value: Reading["value"]): string {
-  const position = value instanceof Tensor && value.rank > 0 ? findBad(value) : -1;
-  if (position < 0 || !(value instanceof Tensor)) return "";
-  return paint.dim(`; the first is ${formatElement(value, position)} at [${unravel(position, value.shape)}]`);
+  const first = describeFirstBad(value);
+  return first ? paint.dim(`; the first is ${first}`) : "";
 }
 
 function section(title: string, sentences: readonly string[]): string[] {

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { messageOf, OpError, UserError } from "../engine/errors.js";
+import { explain } from "../engine/errors.js";
 import { repeatable, withLaunchFlags } from "./flags.js";
 import { EXIT, printError, printJson } from "./terminal.js";
 
@@ -52,6 +52,11 @@ cli
   .option("--clientProcessId <id>", "end when this process does")
   .action(async () => (await import("../language/server.js")).serveLanguage());
 
+cli
+  .command("dap")
+  .description("serve the Debug Adapter Protocol on the standard streams, for an editor")
+  .action(async () => (await import("../adapter/serve.js")).serveDebugging());
+
 // A reader that has seen enough, such as `head`, closes the pipe.
 process.stdout.on("error", (error: NodeJS.ErrnoException) =>
   process.exit(error.code === "EPIPE" ? process.exitCode : EXIT.couldNotDoJob),
@@ -63,11 +68,7 @@ try {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.couldNotDoJob;
   } else {
-    if (process.env.TENSORSTEP_TRACE) console.error(error);
-    const isExpected = error instanceof UserError || error instanceof OpError;
-    const message = isExpected
-      ? error.message
-      : `TensorStep has a bug: ${messageOf(error)}. Set TENSORSTEP_TRACE=1 for details to report.`;
+    const message = explain(error);
     printError(message);
     if (process.argv.includes("--json")) printJson({ error: message });
     process.exitCode = EXIT.couldNotDoJob;

@@ -16,3 +16,10 @@ export class UnsupportedError extends UserError {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** What to tell the user of an error. A bug shows its stack only on request. */
+export function explain(error: unknown): string {
+  if (process.env.TENSORSTEP_TRACE) console.error(error);
+  if (error instanceof UserError || error instanceof OpError) return error.message;
+  return `TensorStep did not expect this: ${messageOf(error)}. Set TENSORSTEP_TRACE=1 for details to report.`;
+}

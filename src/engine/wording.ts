@@ -52,3 +52,8 @@ export function formatBytes(bytes: number): string {
   const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return `${Number((bytes / 1024 ** power).toPrecision(4))} ${units[power]}`;
 }
+
+/** VS Code's notifications turn `[text](command:…)` into a link that runs the command. */
+export function withoutLinks(text: string): string {
+  return text.replaceAll("](", "] (");
+}

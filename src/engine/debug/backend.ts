@@ -49,7 +49,7 @@ export interface Backend extends EventSource {
   willRun?(node: GraphNode): boolean;
   /** `undefined` if the node has not run yet in this run. */
   produced(node: GraphNode): Promise<Produced | undefined>;
-  variables(): readonly NamedValue[];
+  variables(): readonly (NamedValue & { readonly note?: string })[];
   /** Goes through the current run once more, from its start, with no effect on the program or on this back end. */
   replayRun(): EventSource;
   /** Is told whenever the interest changes, also while the program runs. */

@@ -77,6 +77,11 @@ export class Breakpoint {
     return true;
   }
 
+  forgetHits(): void {
+    [this.hits, this.lastHit] = [0, undefined];
+    this.passedAt.clear();
+  }
+
   message(scope: Scope): Promise<string> {
     return interpolate(this.template ?? [], scope);
   }
@@ -134,12 +139,24 @@ export class Breakpoints {
       breakpoint.bind(this.backend);
       return breakpoint;
     });
+    this.replace(group, breakpoints);
+    return breakpoints;
+  }
+
+  takeFrom(earlier: Breakpoints): void {
+    this.lastId = earlier.lastId;
+    for (const [group, breakpoints] of earlier.groups) {
+      for (const breakpoint of breakpoints) breakpoint.forgetHits();
+      this.replace(group, breakpoints);
+    }
+  }
+
+  private replace(group: string, breakpoints: readonly Breakpoint[]): void {
     this.groups.set(group, breakpoints);
     this.everyone = [...this.groups.values()].flat();
     this.onVariables = this.everyone.filter(({ request, problem }) => "variable" in request.target && !problem);
     this.byNode.clear();
     this.onChange();
-    return breakpoints;
   }
 
   /** Binds again, after the back end has learnt of more nodes. Returns those whose state changed. */

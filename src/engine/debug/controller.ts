@@ -41,6 +41,9 @@ export class Controller {
   readonly breakpoints: Breakpoints;
   /** The last event that the back end gave. */
   current: DebugEvent | undefined;
+  /** Runs without debugging: only a pause stops the program. */
+  isMuted = false;
+  private readonly lastByThread = new Map<number, OpEvent>();
   private readonly judge: Judge;
   private readonly pacer = new Pacer();
   private filters: ReadonlySet<ExceptionFilter> = new Set(["culprit", "op_error"]);
@@ -65,6 +68,17 @@ export class Controller {
   /** Nodes that match are never origins. */
   setIgnored(patterns: readonly string[]): void {
     this.judge.ignore(patterns);
+  }
+
+  /** Takes over the filters and breakpoints of an earlier launch. The breakpoints keep their numbers, and must be bound anew. */
+  takeSettingsFrom(earlier: Controller): void {
+    this.breakpoints.takeFrom(earlier.breakpoints);
+    this.setFilters(earlier.filters);
+  }
+
+  /** Where a thread stands: at the current event, or at its own last op. */
+  lastEventIn(thread: number): DebugEvent | undefined {
+    return this.current?.kind === "runEnd" && thread === 0 ? this.current : this.lastByThread.get(thread);
   }
 
   /** Stops the motion that is under way, within a few milliseconds. */
@@ -136,6 +150,10 @@ export class Controller {
       throw new UserError(`There is no run ${run}.${runCount ? ` Runs go from 0 to ${runCount - 1}.` : ""}`);
     }
     if (run <= (this.current?.run ?? INIT_RUN) && !this.canGoBack) throw new UserError("This session cannot go back.");
+    return this.restartRun(run);
+  }
+
+  restartRun(run: number): Promise<Stop | undefined> {
     this.begin(true);
     return this.arriveAt({ run, index: -Infinity }, { reason: "goto" });
   }
@@ -169,6 +187,8 @@ export class Controller {
 
   private take(event: DebugEvent | undefined): DebugEvent | undefined {
     if (!event) return undefined;
+    if (event.run !== this.current?.run) this.lastByThread.clear();
+    if (event.kind === "op" && this.backend.threads) this.lastByThread.set(event.thread ?? 0, event);
     this.current = event;
     this.unjudged = isRunning(event) ? undefined : this.judge.observe(event);
     return event;
@@ -176,7 +196,7 @@ export class Controller {
 
   /** The quick test, which most events fail. */
   private mayStopAt(event: OpEvent): boolean {
-    if (event.status === "running") return false;
+    if (event.status === "running" || this.isMuted) return false;
     return (
       event.status === "failed" ||
       this.unjudged !== undefined ||
@@ -250,7 +270,7 @@ export class Controller {
       const event = await this.advance();
       if (!event) return undefined;
       if (!isRunning(event) && comparePositions(event, position) >= 0) {
-        if (stop.reason === "culprit") this.unjudged = undefined;
+        this.unjudged = undefined;
         return { ...stop, event };
       }
       if (event.kind === "op" && event.status === "failed") return { reason: "op_error", event };
@@ -261,6 +281,7 @@ export class Controller {
   private async rewind(run: number): Promise<void> {
     await this.backend.rewind?.(run);
     this.judge.startOver();
+    this.lastByThread.clear();
   }
 
   private async isPausedAt(event: DebugEvent): Promise<boolean> {

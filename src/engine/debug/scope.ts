@@ -70,6 +70,10 @@ export class Scope {
     return this.isTop && this.event.kind === "op" ? (this.event.writes ?? []) : [];
   }
 
+  variables(): Reading[] {
+    return this.backend.variables().toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
   /** Whether `read` would find the name. */
   knows(name: string): boolean {
     return (

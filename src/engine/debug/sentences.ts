@@ -1,9 +1,12 @@
 import { type Frame, iterationOf, type OpEvent, runLabel } from "../graph/events.js";
 import { nodeLabel } from "../graph/graph.js";
-import { badCountParts, badKinds } from "../tensor/format.js";
-import { type BadCounts, totalBad } from "../tensor/health.js";
-import { badCountsOf, isAbsent, isBad } from "../tensor/value.js";
+import { badCountParts, badKinds, formatElement } from "../tensor/format.js";
+import { type BadCounts, findBad, totalBad } from "../tensor/health.js";
+import { unravel } from "../tensor/shape.js";
+import { Tensor } from "../tensor/tensor.js";
+import { badCountsOf, isAbsent, isBad, type Value } from "../tensor/value.js";
 import { plural, withCommas } from "../wording.js";
+import type { Stop } from "./controller.js";
 import type { Origin, Sink, Verdict } from "./culprit.js";
 
 /** `in run 3`, `in run 0, iteration 6`, `during initialization`. */
@@ -51,7 +54,7 @@ export function describeCulprit(culprit: Origin): string {
 }
 
 /** For a stop at any bad output, whoever made it. */
-export function describeBadOutput(event: OpEvent): string {
+function describeBadOutput(event: OpEvent): string {
   const written = event.writes?.find(({ value }) => isBad(value));
   const value = event.outputs.find(isBad) ?? written?.value;
   if (!value || isAbsent(value)) return `${nodeLabel(event.node)} has no bad output.`;
@@ -70,4 +73,23 @@ export function describeAbsorbed(origin: Origin, { failure }: Verdict): string {
     ? "it had reached no fetch or variable when the run failed"
     : "it reaches no fetch, variable or failed check";
   return `${describeOrigin(origin)}, but ${fate}.`;
+}
+
+export const GENERATED_FEEDS_CAVEAT =
+  "The feeds were generated, so their values or guessed dimensions may be the cause. Try your own data.";
+
+/** One plain sentence on why the program stopped. */
+export function describeStop({ reason, event, verdict }: Stop): string {
+  if (event.kind === "runEnd") return `Stopped at the end of ${runLabel(event.run)}.`;
+  if (reason === "culprit" && verdict?.culprit) return describeCulprit(verdict.culprit);
+  if (reason === "has_inf_or_nan") return describeBadOutput(event);
+  if (event.status === "failed") return describeFailure(event);
+  return `Stopped ${event.status === "running" ? "inside" : "after"} ${nodeLabel(event.node)} ${whenOf(event)}.`;
+}
+
+/** `-Inf at [3,7]`, for a bad tensor that is no scalar. */
+export function describeFirstBad(value: Value): string | undefined {
+  const position = value instanceof Tensor && value.rank > 0 ? findBad(value) : -1;
+  if (position < 0 || !(value instanceof Tensor)) return undefined;
+  return `${formatElement(value, position)} at [${unravel(position, value.shape)}]`;
 }

@@ -6,9 +6,10 @@ import { postOrder } from "./walk.js";
 // What to run where the user has not said. A graph does not mark its outputs or its initializer, so they are told from
 // its structure, and from the names that TensorFlow's own tools give.
 
-const BOOKKEEPING_SCOPE = /(^|\/)(save|Initializer|report_uninitialized_\w+?)(_\d+)?\/|\/control_dependency(_\d+)?$/;
+const BOOKKEEPING_SCOPE =
+  /(^|\/)(save|Initializer|AssertGuard|report_uninitialized_\w+?)(_\d+)?\/|\/control_dependency(_\d+)?$/;
 const GRADIENT_SCOPE = /(^|\/)(gradients|gradient_tape)(_\d+)?\//;
-const BOOKKEEPING_OP = /Summary|^(Save|Restore|VarIsInitializedOp|IsVariableInitialized)/;
+const BOOKKEEPING_OP = /Summary|^(Save|Restore|VarIsInitializedOp|IsVariableInitialized|Shape$)/;
 const TABLE_INITIALIZER = /^(InitializeTable|LookupTableImport)/;
 
 export function outputPortsOf(graph: Graph, node: GraphNode): Port[] {

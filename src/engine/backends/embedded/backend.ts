@@ -1,10 +1,11 @@
 import type { Backend, ChangeTarget, EventSource, Produced, Sources } from "../../debug/backend.js";
 import { GraphSources } from "../../debug/graph-sources.js";
+import type { Reading } from "../../debug/scope.js";
 import { UserError } from "../../errors.js";
 import { Execution } from "../../executor/execution.js";
 import type { Program } from "../../executor/program.js";
 import type { State } from "../../executor/state.js";
-import { comparePositions, type DebugEvent, INIT_RUN, type NamedValue, type Position } from "../../graph/events.js";
+import { comparePositions, type DebugEvent, INIT_RUN, type Position } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import type { NodeDef } from "../../graph/messages.js";
 import type { Defaults, Output } from "../../launch.js";
@@ -114,8 +115,14 @@ export class EmbeddedBackend implements Backend {
     return entry === "evicted" ? undefined : entry;
   }
 
-  variables(): NamedValue[] {
-    return Array.from(this.state.variables.values(), ({ variable, value }) => ({ name: variable.label, value }));
+  variables(): Reading[] {
+    const noteOn = (value: Tensor): string | undefined =>
+      this.changes.some((change) => change.value === value) ? "changed" : undefined;
+    return Array.from(this.state.variables.values(), ({ variable, value }) => ({
+      name: variable.label,
+      value,
+      note: noteOn(value),
+    }));
   }
 
   async change(target: ChangeTarget, value: Tensor): Promise<void> {

@@ -24,7 +24,6 @@ type Word = (scope: Scope) => Value | Promise<Value>;
 /** These come before nodes of the same name, which backticks still reach. */
 const WORDS = new Map<string, Word>(
   Object.entries({
-    out: async (scope) => pick(await resultsOf(scope), 0, "output", scope).value,
     has_inf_or_nan: async (scope) =>
       truth([...(await scope.outputs()), ...scope.written()].some(({ value }) => isBad(value))),
     run: (scope) => integer(scope.event.run),
@@ -49,7 +48,7 @@ const LISTS = new Map<string, (scope: Scope) => Promise<readonly Reading[]>>([
 ]);
 
 /** For completion. */
-export const EXPRESSION_WORDS: readonly string[] = [...WORDS.keys(), ...LISTS.keys()].filter(
+export const EXPRESSION_WORDS: readonly string[] = ["out", ...WORDS.keys(), ...LISTS.keys()].filter(
   (word) => !/^(true|false|Inf|NaN)$/.test(word),
 );
 
@@ -80,7 +79,7 @@ function pick(readings: readonly Reading[], index: number, noun: string, scope: 
 /** Evaluates what the user typed or pointed at. A whole node name needs no backticks, even with slashes in it. */
 export async function evaluateText(source: string, scope: Scope): Promise<Reading> {
   const name = source.trim().replace(/^\^/, "");
-  if (!WORDS.has(name) && !LISTS.has(name) && /^[\w./>-]+(:\d+)?$/.test(name) && scope.knows(name))
+  if (name !== "out" && !WORDS.has(name) && !LISTS.has(name) && /^[\w./>-]+(:\d+)?$/.test(name) && scope.knows(name))
     return scope.read(name);
   return evaluate(parseExpression(source), scope);
 }
@@ -91,6 +90,15 @@ export async function evaluate(expression: Expression, scope: Scope): Promise<Re
   } catch (error) {
     throw error instanceof OpError ? new UserError(`${error.message}.`) : error;
   }
+}
+
+export function evaluateSubscripts(subscripts: readonly Subscript[], scope: Scope): Promise<Selector[]> {
+  return new Evaluator(scope).selectors(subscripts);
+}
+
+/** Whether it is `inputs[i]` or `outputs[i]`, which name a whole tensor. */
+export function isListItem({ target }: Extract<Expression, { kind: "index" }>): boolean {
+  return target.kind === "word" && LISTS.has(target.name);
 }
 
 export async function evaluateCondition(expression: Expression, scope: Scope): Promise<boolean> {
@@ -144,7 +152,9 @@ class Evaluator {
     const { scope } = this;
     let reading: Reading;
     if (expression.kind === "word" && WORDS.has(expression.name)) {
-      reading = { name: expression.name, value: await (WORDS.get(expression.name) as Word)(scope) };
+      reading = { name: "", value: await (WORDS.get(expression.name) as Word)(scope) };
+    } else if (expression.kind === "word" && expression.name === "out") {
+      reading = pick(await resultsOf(scope), 0, "output", scope);
     } else if (expression.kind === "word" && LISTS.has(expression.name)) {
       return refuse(`Pick one of the ${expression.name}, as in ${expression.name}[0].`);
     } else if (expression.kind === "word" || expression.kind === "tensor") {
@@ -210,7 +220,7 @@ class Evaluator {
     return builtin.apply(values as Tensor[], name);
   }
 
-  private selectors(subscripts: readonly Subscript[]): Promise<Selector[]> {
+  selectors(subscripts: readonly Subscript[]): Promise<Selector[]> {
     const bound = async (expression?: Expression): Promise<number | undefined> =>
       expression && indexIn(await this.tensor(expression));
     return this.each(subscripts, async (subscript) => {

@@ -1,0 +1,109 @@
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import type { Breakpoint, BreakpointRequest } from "../engine/debug/breakpoints.js";
+import { type Controller, EXCEPTION_FILTERS, type ExceptionFilter } from "../engine/debug/controller.js";
+import { parseExpression } from "../engine/debug/expression/parse.js";
+import type { Scope } from "../engine/debug/scope.js";
+import { UserError } from "../engine/errors.js";
+import type { ClientSources } from "./sources.js";
+
+export const FILTER_DESCRIPTIONS: readonly (DebugProtocol.ExceptionBreakpointsFilter & { filter: ExceptionFilter })[] =
+  [
+    {
+      filter: "culprit",
+      label: "Culprit of Inf or NaN",
+      description: "The first op of a run whose Inf or NaN reaches a fetch, a variable or a failed check",
+      default: true,
+    },
+    {
+      filter: "has_inf_or_nan",
+      label: "Every Inf or NaN",
+      description: "Every op with Inf or NaN in an output (has_inf_or_nan), masks and unused branches too",
+      default: false,
+    },
+    {
+      filter: "op_error",
+      label: "Failed Ops",
+      description: "Ops that fail, such as an Assert or a shape mismatch",
+      default: true,
+    },
+  ];
+
+type Reply = { breakpoints: DebugProtocol.Breakpoint[] };
+type Options = Omit<BreakpointRequest, "target">;
+
+export function toClientBreakpoint({ id, problem, line }: Breakpoint, client: ClientSources): DebugProtocol.Breakpoint {
+  return {
+    id,
+    verified: problem === undefined,
+    message: problem,
+    line: line === undefined ? undefined : client.toClientLine(line),
+  };
+}
+
+/** The requests that set breakpoints of each kind. */
+export class BreakpointRequests {
+  constructor(
+    private readonly controller: Controller,
+    private readonly client: ClientSources,
+  ) {}
+
+  onLines({ source, breakpoints, lines }: DebugProtocol.SetBreakpointsArguments): Reply {
+    const identity = this.client.identify(source, this.controller.backend.sources);
+    const wanted = breakpoints ?? lines?.map((line) => ({ line })) ?? [];
+    return this.set(`source ${identity}`, wanted, ({ line }) => ({
+      source: identity,
+      line: this.client.fromClientLine(line),
+    }));
+  }
+
+  onNodes({ breakpoints }: DebugProtocol.SetFunctionBreakpointsArguments): Reply {
+    return this.set("functions", breakpoints, ({ name }) => ({ pattern: name }));
+  }
+
+  onVariables({ breakpoints }: DebugProtocol.SetDataBreakpointsArguments): Reply {
+    return this.set("data", breakpoints, ({ dataId }) => ({ variable: dataId }));
+  }
+
+  onExceptions({ filters = [], filterOptions = [] }: DebugProtocol.SetExceptionBreakpointsArguments): Reply {
+    const wanted = [...filters, ...filterOptions.map(({ filterId }) => filterId)];
+    const known = EXCEPTION_FILTERS.filter((filter) => wanted.includes(filter));
+    this.controller.setFilters(known);
+    return { breakpoints: wanted.map((filter) => ({ verified: known.some((candidate) => candidate === filter) })) };
+  }
+
+  private set<Wanted extends object>(
+    group: string,
+    wanted: readonly (Wanted & Options)[],
+    targetOf: (one: Wanted) => BreakpointRequest["target"],
+  ): Reply {
+    const requests = wanted.map((one) => ({
+      target: targetOf(one),
+      condition: one.condition,
+      hitCondition: one.hitCondition,
+      logMessage: one.logMessage,
+    }));
+    return {
+      breakpoints: this.controller.breakpoints
+        .set(group, requests)
+        .map((breakpoint) => toClientBreakpoint(breakpoint, this.client)),
+    };
+  }
+}
+
+export async function dataBreakpointInfo(
+  expression: string,
+  scope: Scope,
+): Promise<DebugProtocol.DataBreakpointInfoResponse["body"]> {
+  try {
+    const parsed = scope.knows(expression) ? { kind: "tensor", name: expression } : parseExpression(expression);
+    const target = "name" in parsed && scope.knows(parsed.name) ? await scope.changeTarget(parsed.name) : undefined;
+    if (target && "variable" in target)
+      return { dataId: target.variable, description: target.variable, accessTypes: ["write"], canPersist: true };
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+  }
+  return {
+    dataId: null,
+    description: "Only a whole model variable can be watched for writes. For a tensor, set a breakpoint on its op.",
+  };
+}

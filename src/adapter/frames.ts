@@ -1,0 +1,93 @@
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import type { Backend, SourceLocation } from "../engine/debug/backend.js";
+import { Scope } from "../engine/debug/scope.js";
+import { type StackEntry, stackOf } from "../engine/debug/stack.js";
+import { isPlumbing } from "../engine/graph/control-flow.js";
+import { type DebugEvent, runLabel } from "../engine/graph/events.js";
+import { nodeLabel } from "../engine/graph/graph.js";
+import { printable } from "../engine/wording.js";
+import { StopHandles } from "./handles.js";
+import type { ClientSources } from "./sources.js";
+
+/** A chain of consumers can be as long as the graph, so a client that asks for all of it gets this much. */
+const MAX_FRAMES = 1000;
+
+interface Row {
+  readonly name: string;
+  readonly scope: Scope;
+  readonly location?: SourceLocation;
+  readonly isSubdued?: boolean;
+}
+
+/** The call stacks of the current stop. */
+export class Frames {
+  private readonly scopes = new StopHandles<Scope>();
+
+  constructor(private readonly client: () => ClientSources) {}
+
+  scopeOf(frameId: number): Scope {
+    return this.scopes.get(frameId);
+  }
+
+  clear(): void {
+    this.scopes.clear();
+  }
+
+  page(
+    backend: Backend,
+    event: DebugEvent | undefined,
+    start = 0,
+    levels = 0,
+  ): DebugProtocol.StackTraceResponse["body"] {
+    const end = start + Math.min(levels || MAX_FRAMES, MAX_FRAMES);
+    const stackFrames: DebugProtocol.StackFrame[] = [];
+    let count = 0;
+    for (const row of event ? rowsOf(backend, event) : []) {
+      // A total beyond the page tells the client that there is more, without walking all of it.
+      if (count === end) return { stackFrames, totalFrames: end + MAX_FRAMES };
+      if (count++ >= start) stackFrames.push(this.toFrame(row));
+    }
+    return { stackFrames, totalFrames: count };
+  }
+
+  private toFrame({ name, scope, location, isSubdued }: Row): DebugProtocol.StackFrame {
+    const client = this.client();
+    return {
+      id: this.scopes.add(scope),
+      name: printable(name),
+      source: location && client.toClient(location.source),
+      line: location ? client.toClientLine(location.line) : 0,
+      column: location ? client.firstColumn : 0,
+      presentationHint: isSubdued ? "subtle" : undefined,
+    };
+  }
+}
+
+function* rowsOf(backend: Backend, event: DebugEvent): Generator<Row> {
+  const top = new Scope(backend, event);
+  if (event.kind === "runEnd") return yield { name: `End of ${runLabel(event.run)}`, scope: top };
+  let previous: StackEntry | undefined;
+  for (const entry of stackOf(event)) {
+    const { node, frame } = entry;
+    const place = previous && previous.frame === frame ? "" : placeOf(entry);
+    yield {
+      name: nodeLabel(node) + place,
+      scope: previous ? new Scope(backend, event, entry) : top,
+      location: backend.sources.locate(node),
+      isSubdued: previous !== undefined && isPlumbing(node.op),
+    };
+    previous = entry;
+  }
+  for (const frame of backend.sources.creationStack?.(event.node) ?? []) {
+    yield { name: frame.functionName, scope: top, location: frame, isSubdued: frame.isLibrary };
+  }
+}
+
+/** Marks the first entry in each function call and loop. */
+function placeOf({ frame }: StackEntry): string {
+  const parts = [
+    frame?.caller && `in ${frame.name}`,
+    frame?.iteration !== undefined && `iteration ${frame.iteration}`,
+  ].filter(Boolean);
+  return parts.length > 0 ? ` ${parts.join(", ")}` : "";
+}

@@ -1,0 +1,95 @@
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import { complete } from "../engine/debug/completion.js";
+import { assign } from "../engine/debug/expression/assign.js";
+import { evaluateText } from "../engine/debug/expression/evaluate.js";
+import { Scope } from "../engine/debug/scope.js";
+import { formatElements, showsAllElements } from "../engine/tensor/format.js";
+import { Tensor } from "../engine/tensor/tensor.js";
+import { loaded } from "../engine/tensor/value.js";
+import type { Client, Debuggee } from "./debuggee.js";
+import { Frames } from "./frames.js";
+import { type Presented, Variables } from "./variables.js";
+
+/** The console spells out the elements of a tensor up to this size. */
+const CONSOLE_ELEMENTS = 100;
+const CLIPBOARD_ELEMENTS = 10_000;
+
+/** The requests that look at a stopped program, or change its values. */
+export class Inspection {
+  readonly variables = new Variables();
+  private readonly frames: Frames;
+
+  constructor(
+    private readonly client: Client,
+    private readonly debuggee: () => Debuggee,
+  ) {
+    this.frames = new Frames(() => client.sources);
+  }
+
+  /** The program is about to move, so all references go stale. */
+  clear(): void {
+    this.frames.clear();
+    this.variables.clear();
+  }
+
+  /** With no frame, the op at the stop. */
+  scopeOf(frameId: number | undefined): Scope {
+    const { event } = this.debuggee().requireStop();
+    return frameId == null ? new Scope(this.debuggee().backend, event) : this.frames.scopeOf(frameId);
+  }
+
+  stackTrace({
+    threadId,
+    startFrame,
+    levels,
+  }: DebugProtocol.StackTraceArguments): DebugProtocol.StackTraceResponse["body"] {
+    const { backend, controller } = this.debuggee();
+    const stop = this.debuggee().requireStop();
+    const event = (backend.threads?.length ?? 1) > 1 ? controller.lastEventIn(threadId - 1) : stop.event;
+    return this.frames.page(backend, event, startFrame, levels);
+  }
+
+  async evaluate({
+    expression,
+    frameId,
+    context,
+  }: DebugProtocol.EvaluateArguments): Promise<DebugProtocol.EvaluateResponse["body"]> {
+    const scope = this.scopeOf(frameId);
+    const reading = await evaluateText(expression, scope);
+    const asOperand = reading.name && scope.knows(reading.name) ? `\`${reading.name}\`` : `(${expression})`;
+    const { value: summary, ...rest } = await this.variables.present(reading, asOperand, scope);
+    const value = context === "repl" || context === "clipboard" ? await loaded(reading.value) : undefined;
+    if (!(value instanceof Tensor)) return { result: summary, ...rest };
+    if (context === "clipboard")
+      return { result: formatElements(value, { limit: CLIPBOARD_ELEMENTS }), variablesReference: 0 };
+    const spellsOut = !showsAllElements(value) && value.size <= CONSOLE_ELEMENTS;
+    return { result: spellsOut ? `${summary}\n${formatElements(value, { isMultiline: true })}` : summary, ...rest };
+  }
+
+  completions({ text, column, line }: DebugProtocol.CompletionsArguments): DebugProtocol.CompletionsResponse["body"] {
+    const { sources } = this.client;
+    const typed = (text.split("\n")[line === undefined ? 0 : sources.fromClientLine(line) - 1] ?? "").slice(
+      0,
+      column - sources.firstColumn,
+    );
+    const targets = complete(typed, this.debuggee().backend).map(({ label, text, replaces, kind, detail }) => ({
+      label,
+      text,
+      detail,
+      type: kind,
+      start: column - replaces,
+      length: replaces,
+    }));
+    return { targets };
+  }
+
+  async setVariable({ variablesReference, name, value }: DebugProtocol.SetVariableArguments): Promise<Presented> {
+    const { expression, scope } = await this.variables.locate(variablesReference, name);
+    return this.change(expression, value, scope);
+  }
+
+  async change(expression: string, value: string, scope: Scope): Promise<Presented> {
+    const changed = await assign(expression, value, scope, this.debuggee().controller);
+    return this.variables.present({ ...changed, note: undefined }, expression, scope);
+  }
+}

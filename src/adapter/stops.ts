@@ -1,0 +1,58 @@
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import type { Backend } from "../engine/debug/backend.js";
+import type { Stop } from "../engine/debug/controller.js";
+import { describeFirstBad, describeOrigin, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/debug/sentences.js";
+import { UserError } from "../engine/errors.js";
+import { runLabel } from "../engine/graph/events.js";
+import { printableLines } from "../engine/wording.js";
+
+const SECONDARY_SHOWN = 3;
+
+const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
+  culprit: "Inf or NaN",
+  has_inf_or_nan: "Inf or NaN",
+  op_error: "Op failed",
+};
+
+export function threadIdOf({ event }: Stop): number {
+  return (event.kind === "op" ? (event.thread ?? 0) : 0) + 1;
+}
+
+export function stoppedBody(stop: Stop): DebugProtocol.StoppedEvent["body"] {
+  const { reason, event, breakpoints } = stop;
+  const exception = EXCEPTIONS[reason];
+  const cause =
+    reason === "culprit"
+      ? "Culprit"
+      : (exception ?? (event.kind === "op" && event.status === "running" ? "Still computing" : "Paused"));
+  return {
+    reason: exception ? "exception" : reason,
+    description: `${cause} in ${runLabel(event.run)}`,
+    text: exception && printableLines(describeStop(stop)),
+    threadId: threadIdOf(stop),
+    allThreadsStopped: true,
+    hitBreakpointIds: breakpoints?.map(({ id }) => id),
+  };
+}
+
+export function exceptionInfo(stop: Stop, backend: Backend): DebugProtocol.ExceptionInfoResponse["body"] {
+  const exceptionId = EXCEPTIONS[stop.reason];
+  if (!exceptionId || stop.event.kind !== "op") throw new UserError("The program did not stop at an exception.");
+  const { outputs, writes = [] } = stop.event;
+  const firstBad = [...outputs, ...writes.map(({ value }) => value)]
+    .map(describeFirstBad)
+    .find((text) => text !== undefined);
+  const details = [
+    firstBad && `The first is ${firstBad}.`,
+    ...(stop.verdict?.secondary.slice(0, SECONDARY_SHOWN) ?? []).map((origin) => `Later, ${describeOrigin(origin)}.`),
+    backend.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
+  ];
+  const text = printableLines(details.filter(Boolean).join("\n"));
+  return {
+    exceptionId,
+    description: printableLines(describeStop(stop)),
+    breakMode: "always",
+    // VS Code's pop-up shows only this field of the details.
+    details: text ? { message: text, stackTrace: text } : undefined,
+  };
+}

@@ -1,0 +1,168 @@
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import { attributesOf } from "../engine/debug/attributes.js";
+import { elementsOf } from "../engine/debug/expression/evaluate.js";
+import type { Reading, Scope } from "../engine/debug/scope.js";
+import { UserError } from "../engine/errors.js";
+import { INIT_RUN, type NamedValue } from "../engine/graph/events.js";
+import { describeValue, formatType } from "../engine/tensor/format.js";
+import { rowOf } from "../engine/tensor/strided.js";
+import { Tensor } from "../engine/tensor/tensor.js";
+import { isAbsent, loaded, type Value } from "../engine/tensor/value.js";
+import { printable, withCommas } from "../engine/wording.js";
+import { StopHandles } from "./handles.js";
+
+/** The most rows in one reply. A client that does not page gets the rest as one more expandable row. */
+const MAX_ROWS = 1000;
+/** Summing up more bytes of variables than this takes long enough to be felt at every step. */
+const CHEAP_BYTES = 64 * 2 ** 20;
+/** Tensors that a back end holds elsewhere are fetched unasked up to this many elements. */
+const EAGER_ELEMENTS = 4096;
+
+type Container =
+  | { readonly kind: "scope"; readonly scope: Scope; list(): Promise<DebugProtocol.Variable[]> }
+  | {
+      readonly kind: "tensor";
+      readonly scope: Scope;
+      readonly reading: Reading;
+      readonly expression: string;
+      readonly firstRow: number;
+    };
+
+export type Presented = Pick<DebugProtocol.Variable, "value" | "type" | "variablesReference" | "indexedVariables">;
+
+/** The Variables panel of the current stop. */
+export class Variables {
+  private readonly containers = new StopHandles<Container>();
+
+  clear(): void {
+    this.containers.clear();
+  }
+
+  scopes(scope: Scope): DebugProtocol.Scope[] {
+    const section = (
+      name: string,
+      list: () => Promise<DebugProtocol.Variable[]>,
+      expensive = false,
+    ): DebugProtocol.Scope => ({
+      name,
+      variablesReference: this.containers.add({ kind: "scope", scope, list }),
+      expensive,
+    });
+    const variables = scope.backend.variables();
+    const bytes = variables.reduce((sum, { value }) => sum + (value instanceof Tensor ? value.byteLength : 0), 0);
+    return [
+      { ...section("Outputs", () => this.outputs(scope)), presentationHint: "locals" },
+      { ...section("Inputs", async () => this.tensors(await scope.inputs(), scope)), presentationHint: "arguments" },
+      section("Attributes", async () => attributeRows(scope)),
+      section("Variables", () => this.tensors(scope.variables(), scope), bytes > CHEAP_BYTES),
+      section("Run", async () => runRows(scope)),
+    ];
+  }
+
+  async children({
+    variablesReference,
+    filter,
+    start = 0,
+    count = 0,
+  }: DebugProtocol.VariablesArguments): Promise<DebugProtocol.Variable[]> {
+    const container = this.containers.get(variablesReference);
+    if (container.kind === "scope")
+      return filter === "indexed" ? [] : (await container.list()).slice(start, count ? start + count : undefined);
+    if (filter === "named") return [];
+
+    const { scope, expression, firstRow } = container;
+    const tensor = await elementsOf(container.reading);
+    const first = firstRow + Math.max(0, Math.trunc(start));
+    const wantedEnd = Math.min(tensor.shape[0], count > 0 ? first + count : Infinity);
+    const end = Math.min(wantedEnd, first + MAX_ROWS);
+    const rows: DebugProtocol.Variable[] = [];
+    for (let row = first; row < end; row++) {
+      const name = `[${row}]`;
+      rows.push({
+        name,
+        evaluateName: expression + name,
+        ...(await this.present({ name, value: rowOf(tensor, row) }, expression + name, scope)),
+      });
+    }
+    if (end >= wantedEnd) return rows;
+    const rest = this.containers.add({ ...container, firstRow: end });
+    return [
+      ...rows,
+      { name: `[${end}:]`, value: `${withCommas(tensor.shape[0] - end)} more`, variablesReference: rest },
+    ];
+  }
+
+  async present(reading: Reading, expression: string, scope: Scope): Promise<Presented> {
+    const isSmall = !isAbsent(reading.value) && (reading.value.size ?? Infinity) <= EAGER_ELEMENTS;
+    const value = isSmall ? await loaded(reading.value) : reading.value;
+    const rows = rowCountOf(value);
+    return {
+      value: describeValue(value) + (reading.note ? ` (${reading.note})` : ""),
+      type: isAbsent(value) ? undefined : formatType(value),
+      variablesReference:
+        rows > 0
+          ? this.containers.add({ kind: "tensor", scope, reading: { ...reading, value }, expression, firstRow: 0 })
+          : 0,
+      indexedVariables: rows > 0 ? rows : undefined,
+    };
+  }
+
+  /** The expression for a row of a container, and the scope in which it means that. */
+  async locate(variablesReference: number, name: string): Promise<{ expression: string; scope: Scope }> {
+    const container = this.containers.get(variablesReference);
+    const { scope } = container;
+    if (container.kind === "tensor") return { expression: container.expression + name, scope };
+    const expression = (await container.list()).find((row) => row.name === name)?.evaluateName;
+    if (!expression) throw new UserError(`${name} is not a tensor or a variable.`);
+    return { expression, scope };
+  }
+
+  private async outputs(scope: Scope): Promise<DebugProtocol.Variable[]> {
+    const outputs = await scope.outputs();
+    const written: readonly NamedValue[] = outputs.length > 0 ? [] : scope.written();
+    return this.tensors([...outputs, ...written.map((variable) => ({ ...variable, note: "written" }))], scope);
+  }
+
+  private async tensors(readings: readonly Reading[], scope: Scope): Promise<DebugProtocol.Variable[]> {
+    const rows: DebugProtocol.Variable[] = [];
+    for (const reading of readings) {
+      const evaluateName = `\`${reading.name}\``;
+      rows.push({ name: printable(reading.name), evaluateName, ...(await this.present(reading, evaluateName, scope)) });
+    }
+    return rows;
+  }
+}
+
+function rowCountOf(value: Value): number {
+  return isAbsent(value) || !(value instanceof Tensor || value.load) ? 0 : (value.shape?.[0] ?? 0);
+}
+
+function fact(name: string, value: string | number | undefined): DebugProtocol.Variable[] {
+  if (value === undefined || value === "") return [];
+  return [
+    {
+      name: printable(name),
+      value: printable(String(value)),
+      variablesReference: 0,
+      presentationHint: { attributes: ["readOnly"] },
+    },
+  ];
+}
+
+function attributeRows({ entry }: Scope): DebugProtocol.Variable[] {
+  if (!entry) return [];
+  const attributes = attributesOf(entry.node).flatMap(({ name, text, isDefault }) =>
+    fact(name, isDefault ? `${text} (default)` : text),
+  );
+  return [...attributes, ...fact("device", entry.node.def.device)];
+}
+
+function runRows({ event, entry, iteration, backend }: Scope): DebugProtocol.Variable[] {
+  return [
+    ...fact("run", event.run === INIT_RUN ? "initialization" : event.run),
+    ...fact("runs", backend.runCount),
+    ...fact("iteration", iteration),
+    ...fact("function", entry?.node.functionName),
+    ...(backend.defaults?.generatedFeeds ?? []).flatMap((description) => fact("generated feed", description)),
+  ];
+}
