@@ -3,7 +3,7 @@ import { lanesOf } from "../../tensor/dtype.js";
 import { formatShape, sizeOf, stridesOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { numbersOf, requireAtLeast, requireRank, scalarAsVector, scalarOf, shapeOf } from "./checks.js";
+import { numbersOf, requireAtLeast, requireMinRank, requireRank, scalarAsVector, scalarOf, shapeOf } from "./checks.js";
 import { copyElements, filled } from "./copy.js";
 import { indicesBelow } from "./indexing.js";
 
@@ -28,6 +28,7 @@ const oneHot: Kernel = ([indices, depthInput, on, off], attrs) => {
 };
 
 const where: Kernel = ([input]) => {
+  requireMinRank("condition", input, 1);
   const [values, lanes] = [numbersOf(input), lanesOf(input.dtype)];
   const isTrue = (i: number): boolean => values[i * lanes] !== 0 || values[i * lanes + lanes - 1] !== 0;
   let count = 0;

@@ -111,6 +111,7 @@ function scatterInto(result: Tensor, indices: Tensor, updates: Tensor, combiner:
   requireMinRank("The scattered tensor", result, 1);
   if (indices.size === 0 && updates.size === 0) return result;
   requireMinRank("indices", indices, 2);
+  if (result.size === 0) throw new OpError(`Cannot scatter into the empty shape ${formatShape(result.shape)}`);
   const slice = sliceShape(indices, result.shape);
   requireShape("updates", updates, [...indices.shape.slice(0, -1), ...slice]);
   const [combine, length] = [combineWith(combiner, result.dtype), sizeOf(slice)];
@@ -162,4 +163,7 @@ export const indexingKernels: Kernels = {
   TensorScatterSub: tensorScatter("sub"),
   TensorScatterMin: tensorScatter("min"),
   TensorScatterMax: tensorScatter("max"),
+  InplaceUpdate: ([target, rows, updates]) => scatter(target, rows, updates, "update"),
+  InplaceAdd: ([target, rows, updates]) => scatter(target, rows, updates, "add"),
+  InplaceSub: ([target, rows, updates]) => scatter(target, rows, updates, "sub"),
 };

@@ -23,8 +23,10 @@ function byValue(values: NumberArray | BigIntegerArray): Order {
   };
 }
 
-/** Sinks an entry from `hole` to its place in a heap whose root comes last in the order. */
-function sink(heap: number[], hole: number, entry: number, order: Order): void {
+// The heaps below have at their root the entry that comes last in the order.
+
+function sink(heap: number[], hole: number, order: Order): void {
+  const entry = heap[hole];
   for (let child = 2 * hole + 1; child < heap.length; hole = child, child = 2 * hole + 1) {
     if (child + 1 < heap.length && order(heap[child + 1], heap[child]) > 0) child++;
     if (order(entry, heap[child]) > 0) break;
@@ -33,14 +35,30 @@ function sink(heap: number[], hole: number, entry: number, order: Order): void {
   heap[hole] = entry;
 }
 
-/** The first `k` in the order of the positions from `start` to `end`, laid out as TensorFlow's heap leaves them. */
+function dropRoot(heap: number[], order: Order): void {
+  heap[0] = heap[heap.length - 1];
+  heap.pop();
+  if (heap.length > 0) sink(heap, 0, order);
+}
+
+function insert(heap: number[], entry: number, order: Order): void {
+  let hole = heap.length;
+  for (; hole > 0 && order(entry, heap[(hole - 1) >> 1]) > 0; hole = (hole - 1) >> 1)
+    heap[hole] = heap[(hole - 1) >> 1];
+  heap[hole] = entry;
+}
+
+/** The first `k` in the order of the positions from `start` to `end`, laid out as TensorFlow leaves them unsorted. */
 function firstInOrder(start: number, end: number, k: number, order: Order): number[] {
   const heap = Array.from({ length: Math.min(k + 1, end - start) }, (_, i) => start + i);
   if (heap.length === k) return heap.sort(order);
-  for (let parent = (heap.length >> 1) - 1; parent >= 0; parent--) sink(heap, parent, heap[parent], order);
-  const [last] = heap.splice(k);
-  sink(heap, 0, last, order);
-  for (let i = start + k + 1; i < end; i++) if (order(i, heap[0]) < 0) sink(heap, 0, i, order);
+  for (let parent = (heap.length >> 1) - 1; parent >= 0; parent--) sink(heap, parent, order);
+  dropRoot(heap, order);
+  for (let i = start + k + 1; i < end; i++) {
+    if (order(i, heap[0]) > 0) continue;
+    dropRoot(heap, order);
+    insert(heap, i, order);
+  }
   return heap;
 }
 

@@ -19,9 +19,13 @@ function mapPixels(images: Tensor, convert: (pixel: Pixel) => Pixel): Tensor {
   return settle(result);
 }
 
+// As the processor compares: with a NaN on either side, the second operand wins.
+const larger = (a: number, b: number): number => (a > b ? a : b);
+const smaller = (a: number, b: number): number => (a < b ? a : b);
+
 function rgbToHsv([red, green, blue]: Pixel): Pixel {
-  const value = Math.max(red, green, blue);
-  const range = value - Math.min(red, green, blue);
+  const value = larger(larger(red, green), blue);
+  const range = value - smaller(smaller(red, green), blue);
   const sixths =
     red === value ? (green - blue) / range : green === value ? (blue - red) / range + 2 : (red - green) / range + 4;
   const hue = range > 0 ? sixths / 6 : 0;

@@ -28,7 +28,8 @@ interface Sample {
 function samplePositions(first: number, last: number, size: number, count: number): Float32Array {
   if (count === 1) return Float32Array.of(0.5 * fround(first + last) * (size - 1));
   const step = fround(fround(fround(last - first) * (size - 1)) / (count - 1));
-  return new Float32Array(count).map((_, i) => fround(first * (size - 1)) + fround(i * step));
+  // TensorFlow fuses the first product into the sum. The last bit decides whether a sample on the edge is inside.
+  return new Float32Array(count).map((_, i) => first * (size - 1) + fround(i * step));
 }
 
 function checkBoxes(boxes: Tensor, owners: Tensor): void {

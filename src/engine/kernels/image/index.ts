@@ -5,6 +5,7 @@ import { projectiveKernels } from "./projective.js";
 import { resizeKernels } from "./resize.js";
 import { scaleAndTranslateKernels } from "./scale-and-translate.js";
 import { suppressionKernels } from "./suppression.js";
+import { warpKernels } from "./warp.js";
 
 export const imageKernels: Kernels = {
   ...colorKernels,
@@ -13,4 +14,5 @@ export const imageKernels: Kernels = {
   ...resizeKernels,
   ...scaleAndTranslateKernels,
   ...suppressionKernels,
+  ...warpKernels,
 };

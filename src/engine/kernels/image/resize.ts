@@ -28,12 +28,14 @@ class Ruler {
       throw new OpError("align_corners and half_pixel_centers cannot both be true");
     }
     this.scale = fround(
-      this.alignsCorners && outputSize > 1 ? (inputSize - 1) / (outputSize - 1) : inputSize / outputSize,
+      this.alignsCorners && inputSize > 1 && outputSize > 1
+        ? (inputSize - 1) / (outputSize - 1)
+        : inputSize / outputSize,
     );
   }
 
   source(position: number): number {
-    return this.hasHalfPixels ? fround(fround((position + 0.5) * this.scale) - 0.5) : fround(position * this.scale);
+    return fround(this.hasHalfPixels ? (position + 0.5) * this.scale - 0.5 : position * this.scale);
   }
 
   nearest(position: number): number {
@@ -131,7 +133,6 @@ const cubicTaps: Method = (ruler, position) => {
 
 const areaTaps: Method = (ruler, position) => {
   const [start, end] = [fround(position * ruler.scale), fround((position + 1) * ruler.scale)];
-  if (ruler.scale === 0) return [[0, NaN]];
   return Array.from({ length: Math.ceil(end) - Math.floor(start) }, (_, i) => {
     const index = Math.floor(start) + i;
     return [ruler.clamp(index), (Math.min(index + 1, end) - Math.max(index, start)) / ruler.scale];

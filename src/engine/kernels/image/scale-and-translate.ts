@@ -7,12 +7,13 @@ import { asFloat32, type Extent, extentOf, requestedExtent } from "./pixels.js";
 import { applyFilter, type Filter, keysCubic, normalized } from "./taps.js";
 
 const { fround } = Math;
+const PI = fround(Math.PI);
 
 type Window = readonly [radius: number, weightAt: (distance: number) => number];
 
 function lanczos(radius: number): Window {
-  const sinc = (x: number): number => Math.sin(Math.PI * x) / (Math.PI * x);
-  return [radius, (x) => (x > radius ? 0 : x <= 1e-3 ? 1 : sinc(x) * sinc(x / radius))];
+  const sinc = (x: number): number => Math.sin(fround(x)) / x;
+  return [radius, (x) => (x > radius ? 0 : x <= 1e-3 ? 1 : sinc(PI * x) * sinc(fround(PI * x) / radius))];
 }
 
 function mitchellCubic(x: number): number {
@@ -38,14 +39,15 @@ function filterOf(extent: Extent, scale: Tensor, translation: Tensor, attrs: Att
   const isAntialiased = attrs.bool("antialias");
   return (position, axis) => {
     const [size, step] = [extent[axis], fround(1 / scales[axis])];
-    const centre = fround(fround((position + 0.5) * step) - fround(step * shifts[axis]));
-    if (!(centre >= 0 && centre <= size)) return [];
-    const stretch = isAntialiased ? Math.max(step, 1) : 1;
-    const first = Math.max(0, Math.ceil(fround(centre - radius * stretch) - 0.5));
-    const last = Math.min(size - 1, Math.floor(fround(centre + radius * stretch) - 0.5));
-    const distanceTo = (source: number): number =>
-      Math.abs(fround(fround(source + 0.5 - centre) * fround(1 / stretch)));
-    return normalized(Array.from({ length: last - first + 1 }, (_, i) => [first + i, weightAt(distanceTo(first + i))]));
+    const centre = fround((position + 0.5) * step - fround(step * shifts[axis]));
+    const [isInside, stretch] = [centre >= 0 && centre <= size, isAntialiased ? Math.max(step, 1) : 1];
+    const first = isInside ? Math.max(0, Math.ceil(fround(centre - radius * stretch) - 0.5)) : 0;
+    const last = isInside ? Math.floor(fround(centre + radius * stretch) - 0.5) : -1;
+    // Every span is read at full length, so an Inf or NaN reaches even the pixels that give it no weight.
+    const length = Math.min(2 * Math.ceil(fround(radius * stretch)) + 1, size - first);
+    const weightOf = (source: number): number =>
+      source > last ? 0 : weightAt(Math.abs(fround(fround(source + 0.5 - centre) * fround(1 / stretch))));
+    return normalized(Array.from({ length }, (_, i) => [first + i, weightOf(first + i)]));
   };
 }
 

@@ -7,7 +7,11 @@ import { requireAtLeast, requireRank, requireShape, scalarOf } from "../array/ch
 import { pad } from "../array/pad.js";
 import type { Kernels } from "../kernel.js";
 
-const { fround, max, min } = Math;
+const { fround } = Math;
+
+// As in C++: with a NaN on either side, the first operand wins.
+const max = (a: number, b: number): number => (a < b ? b : a);
+const min = (a: number, b: number): number => (b < a ? b : a);
 
 interface Candidate {
   readonly box: number;
@@ -26,12 +30,11 @@ interface Rules {
 
 /** Of the boxes at two offsets, each given by two opposite corners. */
 function intersectionOverUnion(corners: NumberArray, a: number, b: number): number {
-  const side = (box: number, axis: number): number => fround(Math.abs(corners[box + axis] - corners[box + axis + 2]));
-  const shared = (axis: number): number => {
-    const end = min(max(corners[a + axis], corners[a + axis + 2]), max(corners[b + axis], corners[b + axis + 2]));
-    const start = max(min(corners[a + axis], corners[a + axis + 2]), min(corners[b + axis], corners[b + axis + 2]));
-    return max(fround(end - start), 0);
-  };
+  const low = (box: number, axis: number): number => min(corners[box + axis], corners[box + axis + 2]);
+  const high = (box: number, axis: number): number => max(corners[box + axis], corners[box + axis + 2]);
+  const side = (box: number, axis: number): number => fround(high(box, axis) - low(box, axis));
+  const shared = (axis: number): number =>
+    max(fround(min(high(a, axis), high(b, axis)) - max(low(a, axis), low(b, axis))), 0);
   const [areaA, areaB] = [fround(side(a, 0) * side(a, 1)), fround(side(b, 0) * side(b, 1))];
   if (areaA <= 0 || areaB <= 0) return 0;
   const intersection = fround(shared(0) * shared(1));

@@ -50,7 +50,7 @@ export function* applyFilter(
 /** Scales the weights so that they add up to 1, unless they add up to nothing. */
 export function normalized(taps: Taps): Taps {
   const total = taps.reduce((sum, [, weight]) => sum + weight, 0);
-  return Math.abs(total) < 1e-35 ? [] : taps.map(([source, weight]) => [source, weight / total]);
+  return taps.map(([source, weight]) => [source, Math.abs(total) < 1e-35 ? 0 : weight / total]);
 }
 
 /** The cubic convolution kernel of Keys, whose slope at distance 1 is `a`. */

@@ -30,20 +30,20 @@ function isUnset([min, max]: Range): boolean {
   return min === 0 && max === 0;
 }
 
-/** TensorFlow multiplies for a range in attributes and divides for one in tensors, which round differently. */
-function snapper(range: Range, attrs: Attrs, multiplies = false): (value: number) => number {
+/** FakeQuantWithMinMaxVars divides by the step, where its siblings multiply and add with a single rounding. */
+function snapper(range: Range, attrs: Attrs, divides = false): (value: number) => number {
   const { min, max, step, levelsPerUnit } = gridOf(range, attrs);
   if (isUnset(range)) return () => 0;
-  const zero = Math.floor(fround(fround(-min * levelsPerUnit) + 0.5));
+  const zero = Math.floor(fround(0.5 - min * levelsPerUnit));
   return (value) => {
     const shifted = fround(clamp(value, min, max) - min);
-    const level = fround(multiplies ? shifted * levelsPerUnit : shifted / step);
+    const level = divides ? fround(shifted / step) : shifted * levelsPerUnit;
     return Math.floor(fround(fround(level - zero) + 0.5)) * step;
   };
 }
 
-function snap(input: Tensor, axis: number, ranges: readonly Range[], attrs: Attrs, multiplies = false): Tensor {
-  const rules = ranges.map((range) => snapper(range, attrs, multiplies));
+function snap(input: Tensor, axis: number, ranges: readonly Range[], attrs: Attrs, divides = false): Tensor {
+  const rules = ranges.map((range) => snapper(range, attrs, divides));
   return mapChannels(input, axis, "float32", rules);
 }
 
@@ -84,8 +84,9 @@ function lastAxisRanges(input: Tensor, min: Tensor, max: Tensor): Range[] {
 }
 
 export const fakeQuantKernels: Kernels = {
-  FakeQuantWithMinMaxArgs: ([input], attrs) => snap(input, WHOLE_TENSOR, attributeRange(attrs), attrs, true),
-  FakeQuantWithMinMaxVars: ([input, min, max], attrs) => snap(input, WHOLE_TENSOR, scalarRange(input, min, max), attrs),
+  FakeQuantWithMinMaxArgs: ([input], attrs) => snap(input, WHOLE_TENSOR, attributeRange(attrs), attrs),
+  FakeQuantWithMinMaxVars: ([input, min, max], attrs) =>
+    snap(input, WHOLE_TENSOR, scalarRange(input, min, max), attrs, true),
   FakeQuantWithMinMaxVarsPerChannel: ([input, min, max], attrs) =>
     snap(input, input.rank - 1, lastAxisRanges(input, min, max), attrs),
   FakeQuantWithMinMaxArgsGradient: ([gradient, input], attrs) =>

@@ -44,7 +44,7 @@ const MODES: Record<string, Mode> = {
       const scale = fround((highest - lowest) / fround(max - min));
       const round: Rule =
         lowest < 0 ? (level) => roundHalfAway(fround(level + lowest)) : (level) => fround(level + 0.5);
-      return [(value) => round(fround(fround(clamp(value, min, max) - min) * scale)), [min, max]];
+      return [(value) => round(fround(clamp(value, min, max) - min) * scale), [min, max]];
     },
     dequantizer([min, max], [lowest, highest]) {
       const step = fround(fround(max - min) / fround(highest - lowest));

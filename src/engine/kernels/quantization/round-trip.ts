@@ -39,14 +39,17 @@ function levelsOf(bits: number, attrs: Attrs): Range {
 function snapper(range: Range, levels: Range, dtype: DType, attrs: Attrs): (value: number) => number {
   const round = rounderOf(dtype);
   const mode = attrs.has("round_mode") ? attrs.string("round_mode") : "HALF_TO_EVEN";
-  const toLevel = choiceOf("round_mode", mode, { HALF_TO_EVEN: roundHalfEven, HALF_UP: Math.round });
+  const toLevel = choiceOf("round_mode", mode, {
+    HALF_TO_EVEN: (level: number) => roundHalfEven(round(level)),
+    HALF_UP: (level: number) => Math.floor(round(level + 0.5)),
+  });
   // The end that needs the smaller scale keeps its place, and the other moves outwards to match.
   const scales = range.map((end, side) => round(scaleToFit(levels[side], end)));
   const tight = scales[0] < scales[1] ? 0 : 1;
   const [scale, step] = [scales[tight], round(range[tight] / levels[tight])];
   const ends = range.map((end, side) => (side === tight ? end : round(levels[side] * step)));
   const [min, max] = attrs.bool("range_given") ? ends : [-Infinity, Infinity];
-  return (value) => toLevel(round(clamp(value, min, max) * scale)) * step;
+  return (value) => toLevel(clamp(value, min, max) * scale) * step;
 }
 
 function roundTrip(input: Tensor, min: Tensor, max: Tensor, bits: number, attrs: Attrs): Tensor {

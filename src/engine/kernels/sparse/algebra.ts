@@ -77,7 +77,11 @@ function withDense(op: "Add" | "Mul" | "Div"): Kernel {
     const wrapped = (point: Coordinates): Coordinates =>
       dense.shape.map((size, axis) => point[shape.length - dense.rank + axis] % size);
     const positions = coordinates.map((point) => ravel(wrapped(point), dense.shape));
-    return binary(op, values, pick(dense.reshape([dense.size]), positions));
+    const operand = pick(dense.reshape([dense.size]), positions);
+    if (op === "Div" && binary("Equal", operand, Tensor.scalar(dense.dtype, 0)).numbers.includes(1)) {
+      throw new OpError("Cannot divide by zero: the dense tensor has a 0 where the sparse one has an entry");
+    }
+    return binary(op, values, operand);
   };
 }
 

@@ -143,9 +143,10 @@ function parseExamples(serialized: Tensor, names: Tensor | undefined, wanted: Wa
     const batch = denseFeature(examples, key, denseShapes[i], defaults[i]);
     return isBatch ? batch : batch.reshape(batch.shape.slice(1));
   });
-  const ragged = (raggedKeys ?? []).map((key, i) =>
-    raggedOfRows(raggedTypes[i], rowsOf(examples, key, raggedTypes[i]), splitTypes[i]),
-  );
+  const ragged = (raggedKeys ?? []).map((key, i) => {
+    const [values, splits] = raggedOfRows(raggedTypes[i], rowsOf(examples, key, raggedTypes[i]), splitTypes[i]);
+    return [values, isBatch ? splits : Tensor.zeros(splits.dtype, [0])];
+  });
   return [...byComponent(sparse), ...dense, ...byComponent(ragged)];
 }
 
