@@ -44,5 +44,5 @@ export function neighboursOf(positions: ArrayLike<number>, size: number, stride:
 
 /** TensorFlow's own form: an infinite end gives NaN even where its weight is 0. */
 export function lerp(low: number, high: number, fraction: number): number {
-  return Math.fround(low + Math.fround(Math.fround(high - low) * fraction));
+  return low + Math.fround(high - low) * fraction;
 }

@@ -4,7 +4,7 @@ import { sameShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { requireShape } from "../array/checks.js";
-import { gather } from "../array/indexing.js";
+import { copyElements } from "../array/copy.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { asFloat32, type Extent, extentOf, lerp, type Neighbours, neighboursOf, requestedExtent } from "./pixels.js";
 import { applyFilter, type Filter, keysCubic, normalized, type Taps } from "./taps.js";
@@ -96,12 +96,21 @@ function* resizeBilinear([images, size]: readonly Tensor[], attrs: Attrs): Work<
   return result;
 }
 
-const resizeNearest: Kernel = ([images, size], attrs) =>
-  rulersOf(extentOf("images", images), requestedExtent("size", size), attrs).reduce((resized, ruler, axis) => {
-    const picks = Tensor.zeros("int32", [ruler.outputSize]);
-    for (let position = 0; position < picks.size; position++) picks.numbers[position] = ruler.nearest(position);
-    return gather(resized, picks, axis + 1);
-  }, images);
+const resizeNearest: Kernel = ([images, size], attrs) => {
+  const [from, to] = [extentOf("images", images), requestedExtent("size", size)];
+  const [down, across] = rulersOf(from, to, attrs);
+  const result = Tensor.zeros(images.dtype, images.shape.toSpliced(1, 2, ...to));
+  if (result.size === 0) return result;
+  const [depth, rowLength] = [images.shape[3], to[1] * images.shape[3]];
+  const columns = new Int32Array(to[1]).map((_, x) => across.nearest(x) * depth);
+  for (let row = 0, at = 0, previous = -1; at < result.size; row++, at += rowLength) {
+    const start = (Math.floor(row / to[0]) * from[0] + down.nearest(row % to[0])) * from[1] * depth;
+    if (start === previous) copyElements(result, at - rowLength, result, at, rowLength);
+    else for (let x = 0; x < to[1]; x++) copyElements(images, start + columns[x], result, at + x * depth, depth);
+    previous = start;
+  }
+  return result;
+};
 
 type Method = (ruler: Ruler, position: number) => Taps;
 
