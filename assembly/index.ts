@@ -7,7 +7,8 @@
 
 export * from "./elementwise";
 export { multiply } from "./gemm";
-export { packPanels, spread, transpose } from "./layout";
+export { packPanels, placeRows, spread, transpose } from "./layout";
 export { foldColumns, foldRows, softmax } from "./reduce";
+export { blendRow } from "./resize";
 export { scan, settle } from "./scan";
 export { averagePool, depthwise, maxPool } from "./window";

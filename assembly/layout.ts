@@ -13,6 +13,16 @@ export function packPanels(source: usize, rows: i32, columns: i32, out: usize): 
   }
 }
 
+/** Copies rows to places `stride` apart. Unlike the other routines, it writes nothing beside them. */
+export function placeRows(source: usize, rows: i32, columns: i32, out: usize, stride: i32): void {
+  const rowBytes: usize = columns << 2;
+  for (let row = 0; row < rows; row++, source += rowBytes, out += stride << 2) {
+    let at: usize = 0;
+    for (; at + 16 <= rowBytes; at += 16) v128.store(out + at, v128.load(source + at));
+    for (; at < rowBytes; at += 4) store<u32>(out + at, load<u32>(source + at));
+  }
+}
+
 /** Repeats each of `rows` floats to fill a row. */
 export function spread(source: usize, rows: i32, columns: i32, out: usize): void {
   for (let row = 0; row < rows; row++) {

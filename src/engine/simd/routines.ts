@@ -42,11 +42,23 @@ export interface Routines extends Record<ElementwiseOp, ElementwiseRoutine> {
 
   packPanels(source: Address, rows: number, columns: number, out: Address): void;
   transpose(source: Address, rows: number, columns: number, out: Address): void;
+  placeRows(source: Address, rows: number, columns: number, out: Address, stride: number): void;
   spread(source: Address, rows: number, columns: number, out: Address): void;
 
   foldRows(fold: number, source: Address, rows: number, columns: number, totals: Address): void;
   foldColumns(fold: number, source: Address, rows: number, columns: number, totals: Address): void;
   softmax(logits: Address, rows: number, columns: number, out: Address): void;
+  blendRow(
+    top: Address,
+    bottom: Address,
+    down: number,
+    lefts: Address,
+    rights: Address,
+    fractions: Address,
+    width: number,
+    channels: number,
+    out: Address,
+  ): void;
 
   multiply(
     rows: Address,

@@ -109,8 +109,7 @@ export class Collector {
   }
 
   /** Every element must have been taken, and none may change from here on. */
-  finish(): Float32Array {
+  finish(): void {
     rememberFindings(this.data, this.findings);
-    return this.data;
   }
 }

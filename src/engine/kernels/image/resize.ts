@@ -53,7 +53,7 @@ class Ruler {
   }
 }
 
-function rulersOf(from: Extent, to: Extent, attrs: Attrs): Ruler[] {
+export function rulersOf(from: Extent, to: Extent, attrs: Attrs): Ruler[] {
   return from.map((size, axis) => new Ruler(size, to[axis], attrs));
 }
 

@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import { type Epilogue, NO_EPILOGUE } from "../../simd/gemm.js";
-import { formatShape, type Shape, sizeOf } from "../../tensor/shape.js";
+import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { rowOf, transpose } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
@@ -92,14 +92,21 @@ interface Geometry {
   readonly outShape: Shape;
 }
 
+// A node mostly sees the same shapes in every run, and reading its attributes takes as long as a small convolution.
+const lastGeometries = new WeakMap<Attrs, { input: Shape; filter: Shape; geometry: Geometry }>();
+
 function geometryOf(kind: Convolution, input: Shape, filter: Shape, attrs: Attrs): Geometry {
+  const last = lastGeometries.get(attrs);
+  if (last && sameShape(last.input, input) && sameShape(last.filter, filter)) return last.geometry;
   requireRank("The input", input, kind.rank);
   requireRank("The filter", filter, kind.rank);
   const layout = new Layout(attrs);
   const inShape = layout.order(input);
   const outChannels = kind.outChannels(inShape, filter);
   const window = windowOf(inShape, filter.slice(0, -2), attrs, layout);
-  return { layout, window, inShape, outShape: window.outShape(outChannels) };
+  const geometry = { layout, window, inShape, outShape: window.outShape(outChannels) };
+  lastGeometries.set(attrs, { input, filter, geometry });
+  return geometry;
 }
 
 /** The result is still widened. */

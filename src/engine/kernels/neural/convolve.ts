@@ -1,10 +1,10 @@
-import { type Epilogue, NO_EPILOGUE, spansOf } from "../../simd/gemm.js";
+import { type Epilogue, NO_EPILOGUE, type Span, spansOf } from "../../simd/gemm.js";
 import { convolve } from "../../simd/window.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/strided.js";
-import { Tensor } from "../../tensor/tensor.js";
+import { type NumberArray, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
+import { copyRuns } from "../array/copy.js";
 import { chain } from "../vectorized/compose.js";
 import { channelsOf, hasOverflowed } from "./numeric.js";
 import { product } from "./product.js";
@@ -18,7 +18,7 @@ const CHUNK_ENTRIES = 2 ** 17;
 /** In shorter chunks, preparing the other factor would cost more than the product. */
 const MIN_CHUNK_PIXELS = 128;
 
-function chunksOf(window: Window, depth: number): ReturnType<typeof spansOf> {
+function chunksOf(window: Window, depth: number): Span[] {
   return spansOf(window.outPixels, Math.max(MIN_CHUNK_PIXELS, Math.floor(CHUNK_ENTRIES / depth)));
 }
 
@@ -37,18 +37,12 @@ function pixelsOf(tensor: Tensor, first: number, count: number): Tensor {
 
 function* patchesOf(input: Tensor, window: Window, first: number, count: number): Work<Tensor> {
   const channels = channelsOf(input);
-  const patches = Tensor.zeros(input.dtype, [count, window.tapCount * channels]);
-  const gather = (pixel: number, taps: Int32Array): void => {
-    for (let tap = 0, at = (pixel - first) * taps.length * channels; tap < taps.length;) {
-      // Neighbouring pixels are copied together.
-      let length = 1;
-      while (taps[tap] >= 0 && tap + length < taps.length && taps[tap + length] === taps[tap] + length) length++;
-      if (taps[tap] >= 0) copyEntries(input.data, taps[tap] * channels, patches.data, at, length * channels);
-      tap += length;
-      at += length * channels;
-    }
-  };
-  yield* window.forEach(channels, gather, first, count);
+  const depth = window.tapCount * channels;
+  const patches = Tensor.zeros(input.dtype, [count, depth]);
+  yield* window.forEachRun(channels, first, count, (tap, pixel, inPixel, length) => {
+    const at = (pixel - first) * depth + tap * channels;
+    copyRuns(input.data, inPixel * channels, window.step * channels, patches.data, at, depth, channels, length);
+  });
   return patches;
 }
 
@@ -77,6 +71,22 @@ export function* forward(
   return result;
 }
 
+/** Like `copyRuns`, but it adds. */
+function addRuns(
+  from: NumberArray,
+  start: number,
+  fromStep: number,
+  to: NumberArray,
+  at: number,
+  toStep: number,
+  length: number,
+  count: number,
+): void {
+  for (let run = 0; run < count; run++, start += fromStep, at += toStep) {
+    for (let i = 0; i < length; i++) to[at + i] += from[start + i];
+  }
+}
+
 export function* inputGradient(gradient: Tensor, filter: Tensor, window: Window): Work<Tensor> {
   const weights = { tensor: asMatrix(filter), isTransposed: true };
   const channels = filter.shape[filter.rank - 2];
@@ -84,16 +94,13 @@ export function* inputGradient(gradient: Tensor, filter: Tensor, window: Window)
   if (window.isPointwise) return (yield* product({ tensor: asMatrix(gradient) }, weights)).reshape(shape);
 
   const result = Tensor.zeros(gradient.dtype, shape);
-  const sums = result.numbers;
-  for (const { first, count } of chunksOf(window, window.tapCount * channels)) {
+  const depth = window.tapCount * channels;
+  for (const { first, count } of chunksOf(window, depth)) {
     const patches = (yield* product({ tensor: pixelsOf(gradient, first, count) }, weights)).numbers;
-    const scatter = (pixel: number, taps: Int32Array): void => {
-      for (let tap = 0, from = (pixel - first) * taps.length * channels; tap < taps.length; tap++, from += channels) {
-        const to = taps[tap] * channels;
-        if (to >= 0) for (let c = 0; c < channels; c++) sums[to + c] += patches[from + c];
-      }
-    };
-    yield* window.forEach(channels, scatter, first, count);
+    yield* window.forEachRun(channels, first, count, (tap, pixel, inPixel, length) => {
+      const from = (pixel - first) * depth + tap * channels;
+      addRuns(patches, from, depth, result.numbers, inPixel * channels, window.step * channels, channels, length);
+    });
     yield;
   }
   return settle(result);

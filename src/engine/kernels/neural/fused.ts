@@ -67,7 +67,10 @@ const STAGES: Readonly<Record<string, Stage>> = {
   _MklSwish: SWISH,
 };
 
-const CLAMPS: Readonly<Record<string, Epilogue>> = { Relu: { low: 0, high: Infinity }, Relu6: { low: 0, high: 6 } };
+const CLAMPS = new Map<string, Epilogue>([
+  ["Relu", { low: 0, high: Infinity }],
+  ["Relu6", { low: 0, high: 6 }],
+]);
 
 function stageOf(name: string): Stage {
   if (!Object.hasOwn(STAGES, name)) {
@@ -76,30 +79,49 @@ function stageOf(name: string): Stage {
   return STAGES[name];
 }
 
+/** A node's `fused_ops`. A leading bias and clamp cost nothing while the sums are still in registers. */
+interface Fusion {
+  readonly names: readonly string[];
+  readonly argCount: number;
+  readonly hasBias: boolean;
+  readonly clamp: Epilogue;
+  readonly rest: readonly Stage[];
+}
+
+const fusions = new WeakMap<Attrs, Fusion>();
+
+function readFusion(attrs: Attrs): Fusion {
+  // The TF.js converter writes NoOp where there is no bias.
+  const names = attrs.strings("fused_ops").filter((name) => name !== "NoOp");
+  const stages = names.map(stageOf);
+  const argCount = stages.reduce((count, stage) => count + stage.argCount, 0);
+  const hasBias = names[0] === "BiasAdd";
+  const clamp = CLAMPS.get(names[Number(hasBias)]);
+  const rest = stages.slice(Number(hasBias) + (clamp ? 1 : 0));
+  return { names, argCount, hasBias, clamp: clamp ?? NO_EPILOGUE, rest };
+}
+
 /** `sum` computes the widened product or convolution, and applies the epilogue to it. */
 function fusedKernel(
   channelsOf: (weights: Tensor, attrs: Attrs) => number,
   sum: (input: Tensor, weights: Tensor, attrs: Attrs, epilogue: Epilogue) => Work<Tensor>,
 ): Kernel {
-  return function* ([input, weights, ...args], attrs) {
-    // The TF.js converter writes NoOp where there is no bias.
-    const names = attrs.strings("fused_ops").filter((name) => name !== "NoOp");
-    const needed = names.reduce((count, name) => count + stageOf(name).argCount, 0);
-    if (args.length !== needed)
-      throw new OpError(`The fused ops [${names}] take ${needed} arguments, but got ${args.length}`);
-
-    // A leading bias and clamp cost nothing while the sums are still in registers.
-    let epilogue = NO_EPILOGUE;
-    if (names[0] === "BiasAdd" && widen(args[0]).dtype === "float32") {
-      requireShape("The bias", args[0].shape, [channelsOf(weights, attrs)]);
-      epilogue = { ...epilogue, bias: widen(args.shift()!).data as Float32Array };
-      names.shift();
+  return function* (inputs, attrs) {
+    let fusion = fusions.get(attrs);
+    if (!fusion) fusions.set(attrs, (fusion = readFusion(attrs)));
+    const { names, argCount, hasBias, clamp, rest } = fusion;
+    if (inputs.length !== 2 + argCount) {
+      throw new OpError(`The fused ops [${names}] take ${argCount} arguments, but got ${inputs.length - 2}`);
     }
-    if (Object.hasOwn(CLAMPS, names[0])) epilogue = { ...epilogue, ...CLAMPS[names.shift()!] };
+    if (hasBias) requireShape("The bias", inputs[2].shape, [channelsOf(inputs[1], attrs)]);
+    const epilogue = hasBias
+      ? { low: clamp.low, high: clamp.high, bias: widen(inputs[2]).data as Float32Array }
+      : clamp;
 
-    let result = yield* sum(input, weights, attrs, epilogue);
-    for (const stage of names.map(stageOf)) result = yield* stage.apply(result, args.splice(0, stage.argCount), attrs);
-    return narrow(result, input.dtype);
+    let result = yield* sum(inputs[0], inputs[1], attrs, epilogue);
+    const args = inputs.slice(hasBias ? 3 : 2);
+    for (const stage of rest) result = yield* stage.apply(result, args.splice(0, stage.argCount), attrs);
+    return narrow(result, inputs[0].dtype);
   };
 }
 

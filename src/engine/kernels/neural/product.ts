@@ -5,6 +5,7 @@ import { broadcastShapes, broadcastStrides, type Shape, sizeOf, unravel } from "
 import { type BigIntegerArray, type NumberArray, Tensor, type TensorData } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
+import { unfilled } from "../vectorized/blocks.js";
 import { hasOverflowed, paced } from "./numeric.js";
 
 /** A stack of matrices in the last two axes of a widened tensor. */
@@ -118,7 +119,7 @@ export function* product(left: Factor, right: Factor, epilogue = NO_EPILOGUE): W
   }
 
   if (dtype === "float32" && count > 0 && rows * depth * columns >= MIN_SIMD_COST) {
-    const result = Tensor.zeros(dtype, shape);
+    const result = unfilled(shape);
     const collector = new Collector(result.data as Float32Array);
     for (let i = 0; i < count; i++) {
       yield* gemm(matrixAt(left, batch, i), matrixAt(right, batch, i), epilogue, collector, i * rows * columns);

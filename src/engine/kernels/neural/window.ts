@@ -2,10 +2,11 @@ import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import { Collector } from "../../simd/scratch.js";
 import { canSlide, type Images, type WindowAxis } from "../../simd/window.js";
-import { formatShape, type Shape, sizeOf } from "../../tensor/shape.js";
+import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { transpose } from "../../tensor/strided.js";
-import { allocate, Tensor } from "../../tensor/tensor.js";
+import { allocate, type Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
+import { unfilled } from "../vectorized/blocks.js";
 import { paced, requireRank } from "./numeric.js";
 import { MIN_SIMD_COST } from "./product.js";
 
@@ -42,6 +43,8 @@ export class Layout {
   }
 }
 
+const UNIT_AXIS: WindowAxis = { size: 1, taps: 1, stride: 1, dilation: 1, before: 0, outSize: 1 };
+
 /** A window that slides over a batch of images of any rank. */
 export class Window {
   readonly tapCount: number;
@@ -58,6 +61,11 @@ export class Window {
   /** Whether each pixel of the result sees just the same pixel of the input. */
   get isPointwise(): boolean {
     return this.axes.every((axis) => axis.taps === 1 && axis.stride === 1 && axis.outSize === axis.size);
+  }
+
+  /** The stride along the last axis. */
+  get step(): number {
+    return this.axes[this.axes.length - 1].stride;
   }
 
   inShape(channels: number): Shape {
@@ -79,10 +87,45 @@ export class Window {
     count = this.outPixels,
   ): Work<void> {
     const taps = allocate("int32", [this.tapCount]) as Int32Array;
+    const { size, taps: width, stride, dilation, before, outSize } = this.axes[this.axes.length - 1];
+    let column = (first % outSize) - 1;
     return paced(count, this.tapCount * (cost + 4), (index) => {
-      this.locate(first + index, taps);
+      if (++column === outSize) column = 0;
+      const origin = column * stride - before;
+      // Away from the ends of a row, the window has only moved on.
+      if (index > 0 && column > 0 && origin >= stride && origin + (width - 1) * dilation < size) {
+        for (let tap = 0; tap < taps.length; tap++) if (taps[tap] >= 0) taps[tap] += stride;
+      } else {
+        this.locate(first + index, taps);
+      }
       visit(first + index, taps);
     });
+  }
+
+  /**
+   * Like `forEach`, but a tap at a time, for runs of neighbouring pixels that have it inside the input. Their pixels in
+   * the input lie the last axis's stride apart.
+   */
+  forEachRun(
+    cost: number,
+    first: number,
+    count: number,
+    visit: (tap: number, pixel: number, inPixel: number, length: number) => void,
+  ): Work<void> {
+    const { size, taps: width, stride, dilation, before, outSize } = this.axes[this.axes.length - 1];
+    const visitRow = (row: number, inRows: Int32Array): void => {
+      const start = row * outSize;
+      for (let tap = 0; tap < this.tapCount; tap++) {
+        const inRow = inRows[Math.floor(tap / width)];
+        const offset = (tap % width) * dilation - before;
+        const from = Math.max(0, first - start, Math.ceil(-offset / stride));
+        const end = Math.min(outSize, first + count - start, Math.ceil((size - offset) / stride));
+        if (inRow >= 0 && from < end) visit(tap, start + from, inRow * size + from * stride + offset, end - from);
+      }
+    };
+    const rows = new Window(this.batch, [UNIT_AXIS, ...this.axes.slice(0, -1)]);
+    const [firstRow, endRow] = [Math.floor(first / outSize), Math.ceil((first + count) / outSize)];
+    return rows.forEach(cost * width * Math.min(count, outSize), visitRow, firstRow, endRow - firstRow);
   }
 
   private locate(pixel: number, taps: Int32Array): void {
@@ -118,7 +161,7 @@ export class Window {
     const [y, x] = size * taps * outSize === 1 && this.axes[0].before === 0 ? this.axes.toReversed() : this.axes;
     const images = { data: input.data as Float32Array, batch: this.batch, y, x, channels };
     if (!canSlide(images)) return undefined;
-    const result = Tensor.zeros("float32", this.outShape(outChannels));
+    const result = unfilled(this.outShape(outChannels));
     const collector = new Collector(result.data as Float32Array);
     yield* routine(images, collector);
     collector.finish();
@@ -193,7 +236,7 @@ export function windowOf(
 }
 
 export function requireShape(name: string, shape: Shape, expected: Shape): void {
-  if (formatShape(shape) !== formatShape(expected)) {
+  if (!sameShape(shape, expected)) {
     throw new OpError(`${name} must have the shape ${formatShape(expected)}, but has ${formatShape(shape)}`);
   }
 }

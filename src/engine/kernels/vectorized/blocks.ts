@@ -1,8 +1,8 @@
 import { DENORMAL, findingsOf } from "../../simd/findings.js";
 import { type Span, spansOf } from "../../simd/gemm.js";
-import { Scratch } from "../../simd/scratch.js";
+import { type Collector, Scratch } from "../../simd/scratch.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
-import type { Tensor } from "../../tensor/tensor.js";
+import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { mergedAxes } from "../math/sweep.js";
 
@@ -83,7 +83,19 @@ export function* inSlices(count: number, elements: number, visit: (slice: Span) 
   }
 }
 
-export function* after<Result>(work: Work<void>, finish: () => Result): Work<Result> {
+/** The result, once the work has handed all of it to the collector. */
+export function* after(work: Work<void>, collector: Collector, result: Tensor): Work<Tensor> {
   yield* work;
-  return finish();
+  collector.finish();
+  return result;
+}
+
+/** Between these sizes, zeroing costs a pass over cold memory. Larger tensors get fresh pages, which are zero anyway. */
+const UNFILLED_SIZES = { least: 2 ** 12, most: 2 ** 23 };
+
+/** A float32 tensor of arbitrary contents, for a routine that sets every element. */
+export function unfilled(shape: Shape): Tensor {
+  const size = sizeOf(shape);
+  if (size < UNFILLED_SIZES.least || size > UNFILLED_SIZES.most) return Tensor.zeros("float32", shape);
+  return new Tensor("float32", shape, new Float32Array(Buffer.allocUnsafeSlow(size * 4).buffer));
 }

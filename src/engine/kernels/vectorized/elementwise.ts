@@ -1,9 +1,17 @@
 import type { Address, ElementwiseOp } from "../../simd/routines.js";
 import { Collector, type Scratch } from "../../simd/scratch.js";
 import { broadcastShapes, sizeOf } from "../../tensor/shape.js";
-import { Tensor } from "../../tensor/tensor.js";
+import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { after, isStageable, MIN_ELEMENTS, type Placement, type SlicePreparer, walkBlocks } from "./blocks.js";
+import {
+  after,
+  isStageable,
+  MIN_ELEMENTS,
+  type Placement,
+  type SlicePreparer,
+  unfilled,
+  walkBlocks,
+} from "./blocks.js";
 
 const BLOCK_ELEMENTS = 2 ** 12;
 
@@ -55,7 +63,7 @@ export function sweepFast(first: Tensor, steps: readonly Step[]): Work<Tensor> |
     shape = broadcastShapes(shape, operand.shape);
   }
   if (sizeOf(shape) < MIN_ELEMENTS || !operands.every((operand) => isStageable(operand))) return undefined;
-  const result = Tensor.zeros("float32", shape);
+  const result = unfilled(shape);
   const collector = new Collector(result.data as Float32Array);
 
   const prepare: SlicePreparer = (scratch, maxRows, maxColumns) => {
@@ -74,5 +82,5 @@ export function sweepFast(first: Tensor, steps: readonly Step[]): Work<Tensor> |
     };
   };
   const work = walkBlocks(shape, [...operands, result], BLOCK_ELEMENTS, BLOCK_ELEMENTS, prepare);
-  return work && after(work, () => (collector.finish(), result));
+  return work && after(work, collector, result);
 }

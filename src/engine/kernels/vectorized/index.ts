@@ -6,7 +6,9 @@ import type { Work } from "../../work.js";
 import type { Kernel } from "../kernel.js";
 import { MIN_ELEMENTS } from "./blocks.js";
 import { sweepFast } from "./elementwise.js";
+import { concatFast, padFast } from "./joining.js";
 import { type FastReduction, reduceFast, softmaxFast } from "./reductions.js";
+import { resizeBilinearFast } from "./resize.js";
 
 /**
  * Computes an op in WebAssembly SIMD, with the plain kernel's special values. It answers `undefined` for what it leaves
@@ -82,6 +84,9 @@ export const FAST_PATHS: Readonly<Record<string, FastPath>> = {
   Mean: reduction("Mean"),
   Max: reduction("Max"),
   Min: reduction("Min"),
+  Pad: padFast,
+  ConcatV2: concatFast,
+  ResizeBilinear: resizeBilinearFast,
   Softmax: ([logits]) => softmaxFast(logits),
 };
 
@@ -90,7 +95,7 @@ export function withFastPath(op: string, plain: Kernel): Kernel {
   if (!Object.hasOwn(FAST_PATHS, op)) return plain;
   const fast = FAST_PATHS[op];
   return (inputs, attrs, context) => {
-    // No result is larger than all pairs of elements, so most small jobs are turned away at once.
+    // Small jobs are turned away at once. A broadcast has at most all pairs of its operands' elements.
     const isWorthTrying = inputs[0].dtype === "float32" && inputs[0].size * (inputs[1]?.size ?? 1) >= MIN_ELEMENTS;
     return (isWorthTrying ? fast(inputs, attrs) : undefined) ?? plain(inputs, attrs, context);
   };

@@ -6,7 +6,7 @@ import type { Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
-import { after, inSlices, isStageable, MIN_ELEMENTS, type SlicePreparer, walkBlocks } from "./blocks.js";
+import { after, inSlices, isStageable, MIN_ELEMENTS, type SlicePreparer, unfilled, walkBlocks } from "./blocks.js";
 
 const BLOCK_ELEMENTS = 2 ** 14;
 /** Keeps blocks tall, so that the routine and not the merging of its totals does the work. */
@@ -52,15 +52,22 @@ export function reduceFast(op: FastReduction, x: Tensor, kept: Shape): Work<Tens
   };
   const work = walkBlocks(x.shape, [x, wide], BLOCK_ELEMENTS, MAX_COLUMNS, prepare);
   const divisor = op === "Mean" ? x.size / wide.size : 1;
-  const finish = (): Tensor =>
-    settle(new Tensor("float32", kept, new Float32Array(totals.map((total) => total / divisor))));
-  return work && after(work, finish);
+  return work && narrowing(work, wide, divisor);
+}
+
+function* narrowing(work: Work<void>, totals: Tensor, divisor: number): Work<Tensor> {
+  yield* work;
+  const result = Tensor.zeros("float32", totals.shape);
+  const [from, to] = [totals.numbers, result.numbers];
+  for (let i = 0; i < to.length; i++) to[i] = from[i] / divisor;
+  return settle(result);
 }
 
 export function softmaxFast(logits: Tensor): Work<Tensor> | undefined {
   const classes = logits.shape[logits.rank - 1];
   if (logits.size < MIN_ELEMENTS || classes > MAX_SOFTMAX_CLASSES || !isStageable(logits)) return undefined;
-  const collector = new Collector(Tensor.zeros("float32", logits.shape).data as Float32Array);
+  const result = unfilled(logits.shape);
+  const collector = new Collector(result.data as Float32Array);
   const blocks = spansOf(logits.size / classes, Math.floor(BLOCK_ELEMENTS / classes));
   const capacity = blocks[0].count * classes;
   const work = inSlices(blocks.length, capacity, (slice) => {
@@ -72,5 +79,5 @@ export function softmaxFast(logits: Tensor): Work<Tensor> | undefined {
       collector.take(scratch, out, first * classes, count * classes);
     }
   });
-  return after(work, () => new Tensor("float32", logits.shape, collector.finish()));
+  return after(work, collector, result);
 }
