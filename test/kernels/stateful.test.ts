@@ -115,6 +115,38 @@ describe("checks", () => {
   });
 });
 
+describe("a tensor that is stored and read again", () => {
+  const dtype = "type: DT_FLOAT";
+  const listed = { element_dtype: dtype };
+  const stores = {
+    variable: [
+      node("box", "VarHandleOp", [], { dtype, shape: "shape {}" }),
+      node("put", "AssignVariableOp", ["box", "x"], { dtype }),
+      node("out", "ReadVariableOp", ["box", "^put"], { dtype }),
+    ],
+    TensorArray: [
+      node("box", "TensorArrayV3", ["one"], { dtype }),
+      node("put", "TensorArrayWriteV3", ["box", "zero", "x", "box:1"], { T: dtype }),
+      node("out", "TensorArrayReadV3", ["box", "zero", "put"], { dtype }),
+    ],
+    TensorList: [
+      node("box", "TensorListReserve", ["unknown", "one"], { ...listed, shape_type: "type: DT_INT32" }),
+      node("put", "TensorListSetItem", ["box", "zero", "x"], listed),
+      node("out", "TensorListGetItem", ["put", "zero", "unknown"], listed),
+    ],
+  };
+
+  // That is how the debugger follows a NaN from its writer to its reader.
+  it.each(Object.entries(stores))("comes out of a %s as the same object", async (_, nodes) => {
+    const integers = ["unknown", "zero", "one"].map((name, index) => constant(name, ["INT32", [], `${index - 1}`]));
+    const { fetched } = await run([constant("x", ["FLOAT", [], "nan"]), ...integers, ...nodes], {
+      fetches: ["x", "out"],
+    });
+    expect(fetched.get("out")?.item()).toBeNaN();
+    expect(fetched.get("out")).toBe(fetched.get("x"));
+  });
+});
+
 describe("an unseeded random op", () => {
   it("differs between nodes and between runs, but not between launches", async () => {
     const attrs = { T: "type: DT_INT32", dtype: "type: DT_FLOAT" };
