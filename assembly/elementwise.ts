@@ -1,4 +1,4 @@
-import { exp, rsqrt, sigmoid, tanh } from "./exponential";
+import { erf, erfc, exp, log, rsqrt, sigmoid, tanh } from "./functions";
 
 const enum Op {
   Add,
@@ -15,6 +15,9 @@ const enum Op {
   Sqrt,
   Rsqrt,
   Exp,
+  Log,
+  Erf,
+  Erfc,
   Relu,
   Relu6,
   LeakyRelu,
@@ -58,6 +61,9 @@ function formula(op: Op, x: v128, y: v128): v128 {
   if (op === Op.Sqrt) return f32x4.sqrt(x);
   if (op === Op.Rsqrt) return rsqrt(x);
   if (op === Op.Exp) return exp(x);
+  if (op === Op.Log) return log(x);
+  if (op === Op.Erf) return erf(x);
+  if (op === Op.Erfc) return erfc(x);
   if (op === Op.Relu) return relu(x);
   if (op === Op.Relu6) return f32x4.pmin(relu(x), six);
   if (op === Op.LeakyRelu) return v128.bitselect(x, f32x4.mul(x, y), f32x4.gt(x, zero));
@@ -121,6 +127,15 @@ export function Rsqrt(x: usize, y: usize, out: usize, count: i32): void {
 }
 export function Exp(x: usize, y: usize, out: usize, count: i32): void {
   sweep(Op.Exp, x, y, out, count);
+}
+export function Log(x: usize, y: usize, out: usize, count: i32): void {
+  sweep(Op.Log, x, y, out, count);
+}
+export function Erf(x: usize, y: usize, out: usize, count: i32): void {
+  sweep(Op.Erf, x, y, out, count);
+}
+export function Erfc(x: usize, y: usize, out: usize, count: i32): void {
+  sweep(Op.Erfc, x, y, out, count);
 }
 export function Relu(x: usize, y: usize, out: usize, count: i32): void {
   sweep(Op.Relu, x, y, out, count);

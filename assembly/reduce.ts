@@ -1,4 +1,4 @@
-import { exp } from "./exponential";
+import { exp } from "./functions";
 
 const enum Fold {
   Sum,

@@ -23,7 +23,8 @@ async function timed(contender: Contender, times: number): Promise<number> {
   return (now() - start) / times;
 }
 
-async function warmUp(contender: Contender): Promise<number> {
+/** Runs a contender until it has been optimised, and says how many times make one turn. */
+export async function warmUp(contender: Contender): Promise<number> {
   let times = 1;
   for (const end = now() + WARM_UP_MS; now() < end;) {
     times = Math.ceil(Math.min(4 * times, TURN_MS / (await timed(contender, times))));

@@ -3,18 +3,19 @@ import type { AttrValue } from "../../src/engine/graph/messages.js";
 import { buildMessage, graphSchema } from "../../src/engine/graph/schema.js";
 import { KERNELS } from "../../src/engine/kernels/index.js";
 import type { Kernel, OpContext, Outputs } from "../../src/engine/kernels/kernel.js";
-import type { DType } from "../../src/engine/tensor/dtype.js";
+import { type DType, DTYPES } from "../../src/engine/tensor/dtype.js";
 import { Tensor } from "../../src/engine/tensor/tensor.js";
 import { finishNow, type Work } from "../../src/engine/work.js";
 
 /** A number stands for a float attribute, and a bigint for an integer one. */
-export type PlainAttrs = Record<string, string | boolean | number | bigint | number[] | string[]>;
+export type PlainAttrs = Record<string, string | boolean | number | bigint | number[] | string[] | { dtype: DType }>;
 
 function fieldsOf(value: PlainAttrs[string]) {
   if (typeof value === "string") return { s: Buffer.from(value) };
   if (typeof value === "boolean") return { b: value };
   if (typeof value === "number") return { f: value };
   if (typeof value === "bigint") return { i: Number(value) };
+  if ("dtype" in value) return { type: DTYPES[value.dtype].code };
   return { list: typeof value[0] === "string" ? { s: value.map((text) => Buffer.from(`${text}`)) } : { i: value } };
 }
 

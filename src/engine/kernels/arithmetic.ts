@@ -1,4 +1,5 @@
-import { DENORMAL, findingsOf, scan } from "../simd/findings.js";
+import { DENORMAL, findingsOf, MIN_SCANNED_LENGTH, scan } from "../simd/findings.js";
+import { isHalf, roundInPlace } from "../simd/halves.js";
 import { type DType, isInexact, MIN_NORMAL_FLOAT32, MIN_NORMAL_FLOAT64, rounderOf } from "../tensor/dtype.js";
 import { type FloatArray, Tensor } from "../tensor/tensor.js";
 
@@ -29,7 +30,9 @@ export function settle(result: Tensor): Tensor {
   if (limit === 0) return result;
   const data = result.data as FloatArray;
   if (scan(data) & DENORMAL) for (let i = 0; i < data.length; i++) data[i] = flush(data[i], limit);
-  if (result.dtype === "float16" || result.dtype === "bfloat16") {
+  if (isHalf(result.dtype) && data.length >= MIN_SCANNED_LENGTH) {
+    roundInPlace(data as Float32Array, result.dtype);
+  } else if (isHalf(result.dtype)) {
     const round = rounderOf(result.dtype);
     for (let i = 0; i < data.length; i++) data[i] = round(data[i]);
   }

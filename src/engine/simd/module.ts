@@ -4,7 +4,7 @@ import type { Address, Routines } from "./routines.js";
 // The memory has a fixed size, so views of it never detach. Pages that are not touched cost nothing.
 const MIB = 2 ** 20;
 const PAGE_BYTES = 2 ** 16;
-/** Scans have a place of their own, so that a kernel can ask about a tensor while it has blocks staged. */
+/** Scans and roundings have a place of their own, so that a kernel can use them while it has blocks staged. */
 export const SCAN_AREA = { start: 1024, floats: 4096 };
 export const SCRATCH_AREA = { start: 32 * 1024, end: 16 * MIB };
 export const WEIGHTS_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 64 * MIB };

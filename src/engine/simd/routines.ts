@@ -17,6 +17,9 @@ export const ELEMENTWISE_OPS = [
   "Sqrt",
   "Rsqrt",
   "Exp",
+  "Log",
+  "Erf",
+  "Erfc",
   "Relu",
   "Relu6",
   "LeakyRelu",
@@ -39,6 +42,8 @@ export const FOLDS = { sum: 0, max: 1, min: 2 } as const;
 export interface Routines extends Record<ElementwiseOp, ElementwiseRoutine> {
   scan(start: Address, count: number): number;
   settle(start: Address, count: number): number;
+  roundToFloat16(start: Address, count: number): void;
+  roundToBfloat16(start: Address, count: number): void;
 
   packPanels(source: Address, rows: number, columns: number, out: Address): void;
   transpose(source: Address, rows: number, columns: number, out: Address): void;

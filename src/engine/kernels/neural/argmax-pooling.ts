@@ -53,13 +53,15 @@ function gradientKernel(rank: number, incomingIsLike: "input" | "output", comput
   return function* (inputs, attrs) {
     const layout = new Layout(attrs);
     const window = poolingWindow(rank, inputs[0].shape, inputs, attrs, layout);
-    const [input, output, gradient] = inputs.slice(0, 3).map((tensor) => {
+    const operands: Tensor[] = [];
+    for (const tensor of inputs.slice(0, 3)) {
       requireRank("Each input", tensor.shape, rank);
-      return layout.toChannelsLast(asOperand(tensor));
-    });
+      operands.push(yield* layout.toChannelsLast(asOperand(tensor)));
+    }
+    const [input, output, gradient] = operands;
     requireShape("orig_output, with channels last,", output.shape, window.outShape(channelsOf(input)));
     requireShape("The gradient, with channels last,", gradient.shape, { input, output }[incomingIsLike].shape);
-    return layout.fromChannelsLast(yield* compute(input, output, gradient, window));
+    return yield* layout.fromChannelsLast(yield* compute(input, output, gradient, window));
   };
 }
 

@@ -119,8 +119,8 @@ export function* convolution(
 ): Work<Tensor> {
   const { layout, window } = geometryOf(kind, input.shape, filter.shape, attrs);
   if (filter.size === 0) throw new OpError(`The filter must not be empty, but is ${formatShape(filter.shape)}`);
-  return layout.fromChannelsLast(
-    yield* kind.forward(layout.toChannelsLast(widen(input)), widen(filter), window, epilogue),
+  return yield* layout.fromChannelsLast(
+    yield* kind.forward(yield* layout.toChannelsLast(widen(input)), widen(filter), window, epilogue),
   );
 }
 
@@ -138,7 +138,7 @@ const fromSizes: ShapeSource = (sizes) => {
   return sizes.toNumbers();
 };
 
-function incoming(gradient: Tensor, { layout, outShape }: Geometry): Tensor {
+function incoming(gradient: Tensor, { layout, outShape }: Geometry): Work<Tensor> {
   requireRank("out_backprop", gradient.shape, outShape.length);
   requireShape("out_backprop, with channels last,", layout.order(gradient.shape), outShape);
   return layout.toChannelsLast(widen(gradient));
@@ -156,12 +156,12 @@ function inputGradientKernel(kind: Convolution, shapeOf: ShapeSource): Kernel {
     const geometry = geometryOf(kind, shape, filter.shape, attrs);
     const { layout, window, inShape } = geometry;
     const result = yield* kind.inputGradient(
-      incoming(gradient, geometry),
+      yield* incoming(gradient, geometry),
       widen(filter),
       window,
       inShape[kind.rank - 1],
     );
-    return narrow(layout.fromChannelsLast(result), filter.dtype);
+    return narrow(yield* layout.fromChannelsLast(result), filter.dtype);
   };
 }
 
@@ -170,9 +170,9 @@ function filterGradientKernel(kind: Convolution, shapeOf: ShapeSource): Kernel {
     const shape = shapeOf(source);
     if (sizeOf(shape) === 0) return Tensor.zeros(input.dtype, shape);
     const geometry = geometryOf(kind, input.shape, shape, attrs);
-    const images = geometry.layout.toChannelsLast(widen(input));
+    const images = yield* geometry.layout.toChannelsLast(widen(input));
     return narrow(
-      yield* kind.filterGradient(images, incoming(gradient, geometry), geometry.window, shape),
+      yield* kind.filterGradient(images, yield* incoming(gradient, geometry), geometry.window, shape),
       input.dtype,
     );
   };

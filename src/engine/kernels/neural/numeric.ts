@@ -1,14 +1,11 @@
 import { OpError } from "../../errors.js";
-import { type DType, rounderOf } from "../../tensor/dtype.js";
+import { isHalf } from "../../simd/halves.js";
+import type { DType } from "../../tensor/dtype.js";
 import { hasInfOrNan } from "../../tensor/health.js";
 import { formatShape, type Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
-
-function isHalf(dtype: DType): boolean {
-  return dtype === "float16" || dtype === "bfloat16";
-}
 
 /** An input as these kernels compute with it: without denormals, and as float32 if it is narrower. */
 export function widen(input: Tensor): Tensor {
@@ -19,11 +16,6 @@ export function widen(input: Tensor): Tensor {
 /** Rounds a settled result back to the type that `widen` was given. */
 export function narrow(result: Tensor, dtype: DType): Tensor {
   return isHalf(dtype) ? settle(new Tensor(dtype, result.shape, result.numbers.slice())) : result;
-}
-
-/** Rounds an intermediate value, so that it overflows where TensorFlow's does. float16 and bfloat16 work in float32. */
-export function workingRounder(dtype: DType): (value: number) => number {
-  return rounderOf(isHalf(dtype) ? "float32" : dtype);
 }
 
 /**

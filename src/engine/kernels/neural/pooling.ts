@@ -98,12 +98,12 @@ function poolKernel(rank: number, pool: (input: Tensor, window: Window) => Work<
     const layout = new Layout(attrs);
     const [ksize, strides] = listsOf(inputs, attrs).map((list) => layout.order(list));
     requireRank("The input", inputs[0].shape, rank);
-    const input = layout.toChannelsLast(asOperand(inputs[0]));
+    const input = yield* layout.toChannelsLast(asOperand(inputs[0]));
     const isAcrossChannels = pool === maxima && rank === 4 && ksize.length === 4 && ksize[3] > 1;
     const work = isAcrossChannels
       ? channelMaxima(input, ksize, strides)
       : pool(input, poolingWindow(rank, inputs[0].shape, inputs, attrs, layout));
-    return layout.fromChannelsLast(yield* work);
+    return yield* layout.fromChannelsLast(yield* work);
   };
 }
 
@@ -117,13 +117,13 @@ function averageGradientKernel(rank: number): Kernel {
     const channels = channelsOf(result);
     requireRank("The gradient", incoming.shape, rank);
     requireShape("The gradient, with channels last,", layout.order(incoming.shape), window.outShape(channels));
-    const [values, sums] = [layout.toChannelsLast(asOperand(incoming)).numbers, result.numbers];
+    const [values, sums] = [(yield* layout.toChannelsLast(asOperand(incoming))).numbers, result.numbers];
     yield* window.forEach(channels, (pixel, taps) => {
       const [start, share] = [pixel * channels, 1 / countInside(taps)];
       for (const tap of taps)
         if (tap >= 0) for (let c = 0; c < channels; c++) sums[tap * channels + c] += values[start + c] * share;
     });
-    return layout.fromChannelsLast(settle(result));
+    return yield* layout.fromChannelsLast(settle(result));
   };
 }
 

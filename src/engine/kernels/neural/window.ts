@@ -3,10 +3,10 @@ import type { Attrs } from "../../graph/attrs.js";
 import { Collector } from "../../simd/scratch.js";
 import { canSlide, type Images, type WindowAxis } from "../../simd/window.js";
 import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
-import { transpose } from "../../tensor/strided.js";
 import { allocate, type Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { unfilled } from "../vectorized/blocks.js";
+import { permute } from "../vectorized/compose.js";
 import { paced, requireRank } from "./numeric.js";
 import { MIN_SIMD_COST } from "./product.js";
 
@@ -27,13 +27,13 @@ export class Layout {
     return this.isChannelsFirst ? [entries[0], ...entries.slice(2), entries[1]] : entries;
   }
 
-  toChannelsLast(tensor: Tensor): Tensor {
-    return this.isChannelsFirst ? transpose(tensor, this.order([...tensor.shape.keys()])) : tensor;
+  *toChannelsLast(tensor: Tensor): Work<Tensor> {
+    return this.isChannelsFirst ? yield* permute(tensor, this.order([...tensor.shape.keys()])) : tensor;
   }
 
-  fromChannelsLast(tensor: Tensor): Tensor {
+  *fromChannelsLast(tensor: Tensor): Work<Tensor> {
     if (!this.isChannelsFirst) return tensor;
-    return transpose(tensor, [0, tensor.rank - 1, ...[...tensor.shape.keys()].slice(1, -1)]);
+    return yield* permute(tensor, [0, tensor.rank - 1, ...[...tensor.shape.keys()].slice(1, -1)]);
   }
 
   /** The shape in which a vector of channels broadcasts against a tensor. */

@@ -1,6 +1,8 @@
 import { DENORMAL, findingsOf } from "../../simd/findings.js";
 import { type Span, spansOf } from "../../simd/gemm.js";
+import { isHalf } from "../../simd/halves.js";
 import { type Collector, Scratch } from "../../simd/scratch.js";
+import type { DType } from "../../tensor/dtype.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
@@ -9,15 +11,20 @@ import { mergedAxes } from "../math/sweep.js";
 /** Fewer elements than this are done by a plain loop before they could be staged. */
 export const MIN_ELEMENTS = 512;
 /** Nor does staging pay for a tensor that falls apart into blocks smaller than this. */
-const MIN_BLOCK_ELEMENTS = 64;
+export const MIN_BLOCK_ELEMENTS = 64;
 /** Elements between two yields: a few milliseconds, for the slowest routine. */
 const SLICE_ELEMENTS = 2 ** 19;
 /** What handing one block to a routine costs, in elements. */
 const BLOCK_OVERHEAD = 512;
 
+/** Whether the type is float32, or one of the narrower ones that are held in it. */
+export function isHeldAsFloat32(dtype: DType): boolean {
+  return dtype === "float32" || isHalf(dtype);
+}
+
 /** The routines do not flush what they read, so a tensor with a denormal is left to the plain kernels. */
 export function isStageable(tensor: Tensor, unwanted = DENORMAL): boolean {
-  return tensor.dtype === "float32" && (findingsOf(tensor.data as Float32Array) & unwanted) === 0;
+  return isHeldAsFloat32(tensor.dtype) && (findingsOf(tensor.data as Float32Array) & unwanted) === 0;
 }
 
 /** Where a tensor holds a block's elements. A step of 0 means that it is broadcast in that direction. */
@@ -93,9 +100,9 @@ export function* after(work: Work<void>, collector: Collector, result: Tensor): 
 /** Between these sizes, zeroing costs a pass over cold memory. Larger tensors get fresh pages, which are zero anyway. */
 const UNFILLED_SIZES = { least: 2 ** 12, most: 2 ** 23 };
 
-/** A float32 tensor of arbitrary contents, for a routine that sets every element. */
-export function unfilled(shape: Shape): Tensor {
+/** A tensor of arbitrary contents, held as float32, for a routine that sets every element. */
+export function unfilled(shape: Shape, dtype: DType = "float32"): Tensor {
   const size = sizeOf(shape);
-  if (size < UNFILLED_SIZES.least || size > UNFILLED_SIZES.most) return Tensor.zeros("float32", shape);
-  return new Tensor("float32", shape, new Float32Array(Buffer.allocUnsafeSlow(size * 4).buffer));
+  if (size < UNFILLED_SIZES.least || size > UNFILLED_SIZES.most) return Tensor.zeros(dtype, shape);
+  return new Tensor(dtype, shape, new Float32Array(Buffer.allocUnsafeSlow(size * 4).buffer));
 }

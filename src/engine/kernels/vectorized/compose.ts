@@ -1,5 +1,6 @@
 import type { ElementwiseOp } from "../../simd/routines.js";
 import type { Shape } from "../../tensor/shape.js";
+import { transpose } from "../../tensor/strided.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { ACTIVATIONS } from "../math/activations.js";
@@ -10,6 +11,7 @@ import { applying } from "../math/sweep.js";
 import { UNARY } from "../math/unary.js";
 import { type Step, sweepFast } from "./elementwise.js";
 import { reduceFast } from "./reductions.js";
+import { transposeFast } from "./transpose.js";
 
 // Arithmetic for kernels that are made of simpler ops. It takes a fast path where there is one.
 
@@ -25,6 +27,11 @@ export function* chain(first: Tensor, ...steps: Step<ChainOp>[]): Work<Tensor> {
   let result = first;
   for (const [op, operand] of steps) result = yield* applying(FORMULAS[op] as Formulas, result, operand);
   return result;
+}
+
+export function* permute(x: Tensor, permutation: readonly number[]): Work<Tensor> {
+  const fast = transposeFast(x, permutation);
+  return fast ? yield* fast : transpose(x, permutation);
 }
 
 /** Sums `x` down to `kept`, which is its shape with 1 for each summed axis. */

@@ -1,3 +1,4 @@
+import { isHalf, ROUNDINGS } from "../../simd/halves.js";
 import type { Address, ElementwiseOp } from "../../simd/routines.js";
 import { Collector, type Scratch } from "../../simd/scratch.js";
 import { broadcastShapes, sizeOf } from "../../tensor/shape.js";
@@ -14,6 +15,16 @@ import {
 } from "./blocks.js";
 
 const BLOCK_ELEMENTS = 2 ** 12;
+
+/** The plain kernels of these round between their steps, so for float16 and bfloat16 a routine would differ. */
+const ROUNDED_INSIDE = new Set<ElementwiseOp>([
+  "SquaredDifference",
+  "LeakyRelu",
+  "Elu",
+  "Sigmoid",
+  "SigmoidGrad",
+  "TanhGrad",
+]);
 
 /** An op whose first input is the result so far. */
 export type Step<Op = ElementwiseOp> = readonly [op: Op, operand?: Tensor];
@@ -54,7 +65,7 @@ class Operand {
 }
 
 /** Applies ops one after another, with broadcasting, while each block is in the cache. */
-export function sweepFast(first: Tensor, steps: readonly Step[]): Work<Tensor> | undefined {
+export function sweepFast(first: Tensor, steps: readonly Step[], dtype = first.dtype): Work<Tensor> | undefined {
   const operands = [first];
   let { shape } = first;
   for (const [, operand] of steps) {
@@ -63,7 +74,9 @@ export function sweepFast(first: Tensor, steps: readonly Step[]): Work<Tensor> |
     shape = broadcastShapes(shape, operand.shape);
   }
   if (sizeOf(shape) < MIN_ELEMENTS || !operands.every((operand) => isStageable(operand))) return undefined;
-  const result = unfilled(shape);
+  const rounding = isHalf(dtype) ? ROUNDINGS[dtype] : undefined;
+  if (rounding && steps.some(([op]) => ROUNDED_INSIDE.has(op))) return undefined;
+  const result = unfilled(shape, dtype);
   const collector = new Collector(result.data as Float32Array);
 
   const prepare: SlicePreparer = (scratch, maxRows, maxColumns) => {
@@ -74,8 +87,9 @@ export function sweepFast(first: Tensor, steps: readonly Step[]): Work<Tensor> |
       let x = buffers[0].stage(rows, columns, placements[0]);
       for (let index = 0, next = 1; index < steps.length; index++, x = out) {
         const [op, operand] = steps[index];
-        if (index > 0) scratch.routines.settle(out, count);
         scratch.routines[op](x, operand ? buffers[next].stage(rows, columns, placements[next++]) : x, out, count);
+        if (rounding || index < steps.length - 1) scratch.routines.settle(out, count);
+        if (rounding) scratch.routines[rounding](out, count);
       }
       // A block is narrower than the result only if it has one row.
       collector.take(scratch, out, placements[operands.length].start, count);

@@ -15,7 +15,7 @@ const MAX_ROW_ELEMENTS = 256;
 function joinRows(parts: readonly Tensor[], margin: number, shape: Shape): Work<Tensor> | undefined {
   const [size, width] = [sizeOf(shape), shape[shape.length - 1]];
   if (size < MIN_ELEMENTS || width > MAX_ROW_ELEMENTS || !parts.every((part) => isStageable(part))) return undefined;
-  const result = unfilled(shape);
+  const result = unfilled(shape, parts[0].dtype);
   const collector = new Collector(result.data as Float32Array);
   const blocks = spansOf(size / width, Math.floor(BLOCK_ELEMENTS / width));
   const capacity = blocks[0].count * width;

@@ -34,7 +34,12 @@ function merge(fold: number, totals: Float64Array, start: number, step: number, 
 export function reduceFast(op: FastReduction, x: Tensor, kept: Shape): Work<Tensor> | undefined {
   const { fold, identity } = REDUCERS[op];
   // Whether a sum overflows on its way depends on the order, so the plain kernel decides that.
-  if (x.size < MIN_ELEMENTS || !isStageable(x, fold === FOLDS.sum ? DENORMAL | HUGE : DENORMAL)) return undefined;
+  if (
+    x.dtype !== "float32" ||
+    x.size < MIN_ELEMENTS ||
+    !isStageable(x, fold === FOLDS.sum ? DENORMAL | HUGE : DENORMAL)
+  )
+    return undefined;
   const wide = Tensor.zeros("float64", kept);
   if (wide.size === x.size) return undefined;
   const totals = (wide.data as Float64Array).fill(identity);
@@ -65,7 +70,8 @@ function* narrowing(work: Work<void>, totals: Tensor, divisor: number): Work<Ten
 
 export function softmaxFast(logits: Tensor): Work<Tensor> | undefined {
   const classes = logits.shape[logits.rank - 1];
-  if (logits.size < MIN_ELEMENTS || classes > MAX_SOFTMAX_CLASSES || !isStageable(logits)) return undefined;
+  if (logits.dtype !== "float32" || logits.size < MIN_ELEMENTS || classes > MAX_SOFTMAX_CLASSES || !isStageable(logits))
+    return undefined;
   const result = unfilled(logits.shape);
   const collector = new Collector(result.data as Float32Array);
   const blocks = spansOf(logits.size / classes, Math.floor(BLOCK_ELEMENTS / classes));
