@@ -21,7 +21,7 @@ const boundaries = {
 };
 
 export default typescript.config(
-  { ignores: ["dist", ".tools", ".vscode-test", "src/engine/simd/generated", "test/output"] },
+  { ignores: ["dist", ".vscode-test", "src/engine/simd/generated", "test/output"] },
   js.configs.recommended,
   typescript.configs.recommended,
   {

@@ -21,3 +21,11 @@ await build({
   },
 });
 await chmod("dist/cli.js", 0o755);
+
+// VS Code loads extensions as CommonJS.
+await build({
+  ...forNode,
+  entryPoints: ["src/extension/extension.ts"],
+  outfile: "dist/extension.cjs",
+  external: ["vscode"],
+});

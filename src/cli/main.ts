@@ -63,7 +63,8 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) =>
 );
 
 try {
-  await cli.parseAsync();
+  // Left to guess, commander misreads the arguments under VS Code's own Node.js, which is Electron.
+  await cli.parseAsync(process.argv);
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.couldNotDoJob;

@@ -85,7 +85,7 @@ export class Scope {
 
   /** A tensor by name, or a variable's current value. */
   async read(name: string): Promise<Reading> {
-    const endpoint = parseEndpoint(name);
+    const endpoint = this.endpointOf(name);
     const node = this.findNode(endpoint.node);
     const other = this.fetch(name) ?? this.variable(node ? variableLabel(node) : endpoint.node);
     if (other && (!node || isVariable(node.op) || this.fetch(name))) return { ...other, name };
@@ -105,6 +105,17 @@ export class Scope {
     if (variable !== undefined) return { variable };
     if (node) return { node, slot };
     throw new UserError(`No tensor or variable is named "${nodeName}".`);
+  }
+
+  /** A function's text spells a tensor `node:output:index`. */
+  private endpointOf(name: string): Endpoint {
+    const node = this.entry?.node;
+    const isSpelledOut = node?.functionName !== undefined && /^[^:]+:[^:]+:\d+$/.test(name);
+    const readers = isSpelledOut
+      ? [...this.backend.nodes()].filter(({ functionName }) => functionName === node.functionName)
+      : [];
+    const reader = readers.find(({ def }) => def.input.includes(name));
+    return reader?.inputs[reader.def.input.indexOf(name)] ?? parseEndpoint(name);
   }
 
   private async outputOf(node: GraphNode, slot: number): Promise<Reading> {

@@ -1,0 +1,12 @@
+import type * as vscode from "vscode";
+import { registerDefaultsOffer } from "./defaults-offer.js";
+import { registerHovers } from "./hovers.js";
+import { registerLanguageClient } from "./language-client.js";
+import { registerLaunching } from "./launching.js";
+
+export function activate(context: vscode.ExtensionContext): void {
+  registerLaunching(context);
+  registerDefaultsOffer(context);
+  registerHovers(context);
+  registerLanguageClient(context);
+}

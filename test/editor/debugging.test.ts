@@ -1,0 +1,102 @@
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, afterEach, beforeAll, describe, expect, it } from "vitest";
+import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
+
+describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeout: 180_000 }, () => {
+  let workbench: Workbench;
+  const rows = (view: string) => workbench.page.locator(`${view} .monaco-list-row`);
+  const textsOf = (view: string) =>
+    expect.poll(async () => (await rows(view).allInnerTexts()).map((text) => text.replace(/\s+/g, " ")), {
+      timeout: 30_000,
+    });
+
+  async function stopDebugging() {
+    await workbench.page.keyboard.press("Shift+F5");
+    await workbench.page.locator(".debug-toolbar").waitFor({ state: "hidden" });
+  }
+
+  beforeAll(async () => {
+    workbench = await startWorkbench();
+    await workbench.open();
+  }, 180_000);
+  afterEach(({ task }) =>
+    task.result?.state === "fail" ? screenshot(workbench.page, `failed ${task.name}`) : undefined,
+  );
+  afterAll(() => workbench?.stop());
+
+  it("stops at a breakpoint on an op, and then at the culprit", async () => {
+    const { page, workspace } = workbench;
+    const lines = readFileSync(join(workspace, "classifier.pbtxt"), "utf8").split("\n");
+    await page.getByRole("treeitem", { name: "classifier.pbtxt" }).dblclick();
+    await page.locator(".editor-instance .view-line").first().waitFor();
+    await quickOpen(page, `:${lines.indexOf('  op: "Softmax"') + 1}`, /line/i);
+    await page.keyboard.press("F9");
+    await page.locator(".codicon-debug-breakpoint").first().waitFor();
+    await page.keyboard.press("F5");
+
+    await page.locator(".debug-top-stack-frame-line").first().waitFor({ state: "attached" });
+    await textsOf(".debug-call-stack").toEqual(
+      expect.arrayContaining([
+        expect.stringMatching(/^probabilities \(Softmax\)/),
+        expect.stringMatching(/^loss \(Mean\)/),
+      ]),
+    );
+    await textsOf(".debug-variables").toContain("probabilities:0 = float32[12,3] min 0.3333, max 0.3333");
+
+    await quickOpen(page, ">Debug: Remove All Breakpoints", "Remove All Breakpoints");
+    for (const expression of ["run", "min(probabilities)"]) {
+      await page.locator(".debug-watch").hover();
+      await page.getByRole("button", { name: "Add Expression" }).click();
+      await page.locator(".debug-watch input").fill(expression);
+      await page.keyboard.press("Enter");
+    }
+    await textsOf(".debug-watch").toEqual(["run = 0", "min(probabilities) = 0.33333334"]);
+
+    await page.keyboard.press("F5");
+    await expect
+      .poll(() => page.locator(".exception-widget").innerText(), { timeout: 30_000 })
+      .toMatch(/cross_entropy\/Log \(Log\) made -Inf in 1 of 36 elements in run 8/);
+    await textsOf(".debug-watch").toContain("min(probabilities) = 0");
+    await rows(".debug-variables").filter({ hasText: "Inputs" }).click();
+    await textsOf(".debug-variables").toContainEqual(
+      expect.stringMatching(/^probabilities:0 = float32\[12,3\] min 0, max 1/),
+    );
+    await screenshot(page, "culprit");
+    await stopDebugging();
+  });
+
+  it("debugs the open graph with no launch.json, and says that the feeds are generated", async () => {
+    const { page, workspace } = workbench;
+    rmSync(join(workspace, ".vscode"), { recursive: true });
+    await page.getByText("create a launch.json file").waitFor();
+    await quickOpen(page, "normalize.pbtxt");
+    await page.locator(".tab.active", { hasText: "normalize.pbtxt" }).waitFor();
+    await page.keyboard.press("F5");
+    await expect
+      .poll(() => page.locator(".exception-widget").innerText(), { timeout: 30_000 })
+      .toContain("shares (RealDiv) made NaN in 4 of 12 elements in run 0");
+    await expect
+      .poll(() => page.locator(".notification-list-item-message").innerText())
+      .toMatch(/generated the feeds.*guessed dimension 0 = 1.*fetches average:0/);
+    await screenshot(page, "no-launch-json");
+    await stopDebugging();
+  });
+
+  it("debugs an open binary graph with F5, and saves what it proposed", async () => {
+    const { page, workspace } = workbench;
+    await quickOpen(page, ">Notifications: Clear All Notifications", "Clear All Notifications");
+    await quickOpen(page, "distance.pb");
+    await page.locator(".tab.active", { hasText: "distance.pb" }).waitFor();
+    await page.keyboard.press("F5");
+    await page.getByRole("button", { name: "Save to launch.json" }).click();
+    await page.locator(".tab.active", { hasText: "launch.json" }).waitFor();
+    const [saved] = JSON.parse(readFileSync(join(workspace, ".vscode", "launch.json"), "utf8")).configurations;
+    expect(saved).toMatchObject({
+      type: "tensorstep",
+      program: "${workspaceFolder}/distance.pb",
+      fetches: ["loss:0"],
+      init: ["init"],
+    });
+  });
+});
