@@ -10,7 +10,7 @@ await rm("dist/chunks", { recursive: true, force: true });
 // Split into chunks, so that a command loads only the code that it uses.
 await build({
   ...forNode,
-  entryPoints: { cli: "src/cli/main.ts" },
+  entryPoints: { cli: "src/cli/main.ts", library: "src/library/index.ts" },
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
   format: "esm",

@@ -110,7 +110,7 @@ export async function prepareJob(model: Model, config: Omit<LaunchConfiguration,
   };
 }
 
-function chooseSignature({ signatures }: Model, wanted: string | undefined): string | undefined {
+export function chooseSignature({ signatures }: Model, wanted: string | undefined): string | undefined {
   const names = [...signatures.keys()];
   if (wanted === undefined) return signatures.has(DEFAULT_SIGNATURE) ? DEFAULT_SIGNATURE : names[0];
   if (signatures.has(wanted)) return wanted;
@@ -124,7 +124,7 @@ function chooseSignature({ signatures }: Model, wanted: string | undefined): str
   throw new UserError(`The model has no signature "${wanted}". ${real}`);
 }
 
-function findTensor(graph: Graph, name: string, role: string, signatureKeys: readonly string[] = []): Endpoint {
+export function findTensor(graph: Graph, name: string, role: string, signatureKeys: readonly string[] = []): Endpoint {
   const endpoint = parseEndpoint(name.trim().replace(/^\^/, ""));
   if (!graph.node(endpoint.node) && signatureKeys.length > 0) {
     const hint = didYouMean(endpoint.node, [...signatureKeys, ...graph.nodes.map((node) => node.name)]);

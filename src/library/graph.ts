@@ -1,0 +1,45 @@
+import type { Model } from "../engine/formats/model.js";
+import { initializerNodes, outputPortsOf } from "../engine/graph/defaults.js";
+import { formatEndpoint } from "../engine/graph/graph.js";
+import type { DType } from "../engine/tensor/dtype.js";
+
+export interface Operation {
+  readonly name: string;
+  /** Such as `MatMul`. */
+  readonly type: string;
+  /** Tensor names, such as `x:0`. */
+  readonly inputs: readonly string[];
+  readonly controlInputs: readonly string[];
+  /** `dtype` is absent where the graph does not say. */
+  readonly outputs: readonly { readonly name: string; readonly dtype?: DType; readonly isRef: boolean }[];
+}
+
+/** A session's graph, to read. */
+export interface Graph {
+  /** The top-level nodes. */
+  readonly operations: readonly Operation[];
+  /** The nodes that give variables and tables their first values. Empty if a checkpoint has done that. */
+  readonly initializers: readonly string[];
+}
+
+export function publicGraph({ graph, restoresVariables, format }: Model): Graph {
+  let operations: Operation[] | undefined;
+  return {
+    get operations() {
+      return (operations ??= graph.nodes.map((node) => ({
+        name: node.name,
+        type: node.op,
+        inputs: node.inputs.map(formatEndpoint),
+        controlInputs: [...node.controlInputs],
+        outputs: outputPortsOf(graph, node).map(({ dtype, arg }, slot) => ({
+          name: `${node.name}:${slot}`,
+          dtype,
+          isRef: arg.isRef === true,
+        })),
+      })));
+    },
+    get initializers() {
+      return restoresVariables || format === "SavedModel" ? [] : initializerNodes(graph).map(({ name }) => name);
+    },
+  };
+}

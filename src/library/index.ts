@@ -1,0 +1,16 @@
+/** The package's one entry point. docs/library.md describes it. Whatever is exported here stays, in every later release. */
+export { UserError } from "../engine/errors.js";
+export type { DType } from "../engine/tensor/dtype.js";
+export type { DebugTensorWatch } from "../engine/watches/watch.js";
+export type { Graph, Operation } from "./graph.js";
+export {
+  MonitoredSession,
+  type MonitoredSessionOptions,
+  type SessionRunArgs,
+  type SessionRunContext,
+  type SessionRunHook,
+} from "./monitored-session.js";
+export { type Feeds, type Fetched, type Fetches, OpError, type RunOptions, type SessionLike } from "./run-types.js";
+export { Session, type SessionOptions } from "./session.js";
+export { type NestedArray, Tensor, type TensorLike } from "./tensor.js";
+export { BaseDebugWrapperSession, type RunRequest } from "./wrapper.js";
