@@ -1,5 +1,6 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
-import { complete } from "../engine/debug/completion.js";
+import { completeLine } from "../engine/debug/commands/complete.js";
+import { Settings } from "../engine/debug/commands/settings.js";
 import { assign } from "../engine/debug/expression/assign.js";
 import { evaluateText } from "../engine/debug/expression/evaluate.js";
 import { Scope } from "../engine/debug/scope.js";
@@ -17,6 +18,7 @@ const CLIPBOARD_ELEMENTS = 10_000;
 /** The requests that look at a stopped program, or change its values. */
 export class Inspection {
   readonly variables = new Variables();
+  readonly settings = new Settings();
   private readonly frames: Frames;
 
   constructor(
@@ -72,7 +74,8 @@ export class Inspection {
       0,
       column - sources.firstColumn,
     );
-    const targets = complete(typed, this.debuggee().backend).map(({ label, text, replaces, kind, detail }) => ({
+    const completions = completeLine(typed, this.debuggee().backend, this.settings);
+    const targets = completions.map(({ label, text, replaces, kind, detail }) => ({
       label,
       text,
       detail,

@@ -13,6 +13,7 @@ import { explain, UserError } from "../engine/errors.js";
 import { checkConfiguration } from "../engine/launch.js";
 import { printable, printableLines, withoutLinks } from "../engine/wording.js";
 import { BreakpointRequests, dataBreakpointInfo, FILTER_DESCRIPTIONS } from "./breakpoints.js";
+import { DebugConsole } from "./console.js";
 import { type Client, Debuggee } from "./debuggee.js";
 import { Inspection } from "./inspection.js";
 import { ClientSources } from "./sources.js";
@@ -53,6 +54,11 @@ export class TensorStepSession extends DebugSession implements Client {
   showsProgress = false;
   private canInvalidate = false;
   private readonly inspection = new Inspection(this, () => this.debuggee);
+  private readonly console = new DebugConsole(this, this.inspection, {
+    debuggee: () => this.debuggee,
+    invalidateValues: () => this.invalidateValues(),
+    close: () => this.close(),
+  });
   private readonly loading = new AbortController();
   private queue = Promise.resolve();
   private launched: Debuggee | undefined;
@@ -120,7 +126,7 @@ export class TensorStepSession extends DebugSession implements Client {
       scopes: this.inspection.variables.scopes(this.inspection.scopeOf(frameId)),
     }),
     variables: async (args: DAP.VariablesArguments) => ({ variables: await this.inspection.variables.children(args) }),
-    evaluate: (args: DAP.EvaluateArguments) => this.inspection.evaluate(args),
+    evaluate: (args: DAP.EvaluateArguments, then) => this.console.evaluate(args, then),
     completions: (args: DAP.CompletionsArguments) => this.inspection.completions(args),
     exceptionInfo: () => exceptionInfo(this.debuggee.requireStop(), this.debuggee.backend),
     setVariable: (args: DAP.SetVariableArguments, then) => {
@@ -149,6 +155,7 @@ export class TensorStepSession extends DebugSession implements Client {
   }
 
   protected override dispatchRequest(request: DAP.Request): void {
+    this.console.notice(request);
     const isUrgent = URGENT.has(request.command) || (request.command === "pause" && this.phase === "loading");
     if (isUrgent) void this.answer(request);
     else this.queue = this.queue.then(() => this.answer(request));
@@ -257,6 +264,7 @@ export class TensorStepSession extends DebugSession implements Client {
   }
 
   private pause(): void {
+    this.console.interrupt();
     if (this.phase === "started") this.debuggee.controller.pause();
     else this.pausesAtEntry = true;
   }

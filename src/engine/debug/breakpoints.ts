@@ -87,7 +87,7 @@ export class Breakpoint {
   }
 }
 
-function problemWithPattern(pattern: string, matches: NodeMatcher, backend: Backend): string | undefined {
+export function problemWithPattern(pattern: string, matches: NodeMatcher, backend: Backend): string | undefined {
   const nodes = [...backend.nodes()];
   const matched = nodes.filter(matches);
   if (matched.some((node) => backend.willRun?.(node) ?? true)) return undefined;
@@ -123,6 +123,10 @@ export class Breakpoints {
 
   get all(): readonly Breakpoint[] {
     return this.everyone;
+  }
+
+  inGroup(group: string): readonly Breakpoint[] {
+    return this.groups.get(group) ?? NONE;
   }
 
   /** A breakpoint that is asked for again, unchanged, keeps its number and its hits. */

@@ -13,7 +13,16 @@ export const EXCEPTION_FILTERS = ["culprit", "has_inf_or_nan", "op_error"] as co
 export type ExceptionFilter = (typeof EXCEPTION_FILTERS)[number];
 
 /** `entry` goes to the first op of run 0, and `endOfRun` to the end of this run, or from there to the end of the next. */
-export type Motion = "continue" | "entry" | "over" | "into" | "out" | "endOfRun" | { readonly runs: number };
+export type Motion =
+  | "continue"
+  | "entry"
+  | "over"
+  | "into"
+  | "out"
+  | "endOfRun"
+  | { readonly runs: number }
+  /** Is shown every finished event that is no stop, and says whether to stop there. */
+  | { until(event: DebugEvent): boolean | Promise<boolean> };
 
 export interface Stop {
   readonly reason: ExceptionFilter | "entry" | "step" | "pause" | "breakpoint" | "data breakpoint" | "goto";
@@ -47,6 +56,7 @@ export class Controller {
   private readonly judge: Judge;
   private readonly pacer = new Pacer();
   private filters: ReadonlySet<ExceptionFilter> = new Set(["culprit", "op_error"]);
+  private ignoredPatterns: readonly string[] = [];
   /** The current event as an origin, until it is known whether it is the culprit. */
   private unjudged: Origin | undefined;
   private isStepping = false;
@@ -65,9 +75,18 @@ export class Controller {
     this.announceInterest();
   }
 
+  hasFilter(filter: ExceptionFilter): boolean {
+    return this.filters.has(filter);
+  }
+
+  get ignored(): readonly string[] {
+    return this.ignoredPatterns;
+  }
+
   /** Nodes that match are never origins. */
   setIgnored(patterns: readonly string[]): void {
     this.judge.ignore(patterns);
+    this.ignoredPatterns = patterns;
   }
 
   /** Takes over the filters and breakpoints of an earlier launch. The breakpoints keep their numbers, and must be bound anew. */
@@ -90,7 +109,7 @@ export class Controller {
   /** Resolves to `undefined` if the program ends first. */
   async resume(motion: Motion): Promise<Stop | undefined> {
     const goal = goalOf(motion, this.current);
-    this.begin(motion === "entry" || motion === "over" || motion === "into" || motion === "out");
+    this.begin(typeof motion === "object" ? "until" in motion : motion !== "continue" && motion !== "endOfRun");
     // A pause may have cut short the look-ahead for this very op.
     const interrupted = this.unjudged && this.current?.kind === "op" ? await this.exceptionAt(this.current) : undefined;
     if (interrupted?.reason === "culprit" || interrupted?.reason === "pause") return interrupted;
@@ -106,7 +125,9 @@ export class Controller {
         const stop = await this.stopAt(event, "forwards");
         if (stop) return stop;
       }
-      if (!isRunning(event) && goal(event)) return { reason: motion === "entry" ? "entry" : "step", event };
+      const isThere = !isRunning(event) && goal(event);
+      if (isThere instanceof Promise ? await isThere : isThere)
+        return { reason: motion === "entry" ? "entry" : "step", event };
       if (this.pacer.isDue) {
         this.listener.progress?.(event);
         await this.pacer.breathe();
@@ -145,12 +166,17 @@ export class Controller {
 
   /** Stops at the first op of a run, before or after this one. No breakpoint fires on the way. */
   async goto(run: number): Promise<Stop | undefined> {
+    this.checkGoto(run);
+    return this.restartRun(run);
+  }
+
+  /** Throws if `goto` cannot reach the run. */
+  checkGoto(run: number): void {
     const { runCount } = this.backend;
     if (!Number.isInteger(run) || run < 0 || run >= (runCount ?? Infinity)) {
       throw new UserError(`There is no run ${run}.${runCount ? ` Runs go from 0 to ${runCount - 1}.` : ""}`);
     }
     if (run <= (this.current?.run ?? INIT_RUN) && !this.canGoBack) throw new UserError("This session cannot go back.");
-    return this.restartRun(run);
   }
 
   restartRun(run: number): Promise<Stop | undefined> {
@@ -301,8 +327,9 @@ function depthOf(event: DebugEvent | undefined): number {
   return event?.kind === "op" ? (event.frame?.depth ?? 0) : 0;
 }
 
-function goalOf(motion: Motion, from: DebugEvent | undefined): Goal {
+function goalOf(motion: Motion, from: DebugEvent | undefined): (event: DebugEvent) => boolean | Promise<boolean> {
   if (typeof motion === "object") {
+    if ("until" in motion) return motion.until;
     let left = motion.runs;
     return (event) => event.kind === "runEnd" && event.run !== INIT_RUN && --left <= 0;
   }

@@ -139,7 +139,7 @@ export class Scope {
   }
 
   /** Looks in the running functions from the inside out, then at the top level, then in any function. */
-  private findNode(name: string): GraphNode | undefined {
+  findNode(name: string): GraphNode | undefined {
     const running = [
       this.entry?.node.functionName,
       ...[...enclosing(this.entry?.frame)].map((frame) => frame.caller?.node.functionName),

@@ -1,0 +1,30 @@
+import { UserError } from "../../errors.js";
+import { didYouMean } from "../../wording.js";
+import type { Command } from "./command.js";
+import { config, exit, helpOn, version } from "./general.js";
+import { back, cont, goto, next, out, restart, reverseContinue, step } from "./motion.js";
+
+/** Every command, under the headings that `help` shows. docs/commands.md has a row for each. */
+export const SECTIONS: Readonly<Record<string, readonly Command[]>> = {
+  Running: [cont, step, next, out],
+  "Going back": [back, reverseContinue, goto, restart],
+  General: [helpOn(() => SECTIONS, requireCommand), config, version, exit],
+};
+
+export const COMMANDS: readonly Command[] = Object.values(SECTIONS).flat();
+
+const BY_NAME = new Map(COMMANDS.flatMap((command) => command.names.map((name) => [name, command] as const)));
+
+export function commandNamed(name: string): Command | undefined {
+  return BY_NAME.get(name);
+}
+
+export function unknownCommand(name: string): UserError {
+  return new UserError(`There is no command "${name}".${didYouMean(name, BY_NAME.keys())} Type "help" for a list.`);
+}
+
+function requireCommand(name: string): Command {
+  const command = commandNamed(name);
+  if (!command) throw unknownCommand(name);
+  return command;
+}
