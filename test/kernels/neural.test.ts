@@ -75,6 +75,7 @@ describe("neural kernels", () => {
     ],
     ["many bands", "MaxPool", [[2, 90, 75, 19]], POOL],
     ["many bands", "AvgPool", [[2, 90, 75, 19]], POOL],
+    ["global", "AvgPool", [[2, 90, 75, 19]], { ...POOL, ksize: [1, 90, 75, 1], padding: "VALID" }],
   ])("give in SIMD what plain float64 loops give, each time: %s %s", (_, op, shapes, attrs) => {
     const inputs = shapes.map((shape, seed) => levels(shape, seed));
     const right = runKernel(op, inputs.map(asDoubles), attrs);
@@ -204,6 +205,14 @@ describe("neural kernels", () => {
       runKernel("BatchNormWithGlobalNormalizationGrad", [x, mean, variance, scale, dy], old),
       runKernel("FusedBatchNormGrad", [dy, x, scale, mean, variance], fused),
     );
+  });
+
+  it("pool with a window far larger than the input", () => {
+    const x = levels([1, 9, 8, 1]);
+    const everywhere = (value: number) => Tensor.of("float32", new Array(20).fill(value), [1, 5, 4, 1]);
+    const window = { ...POOL, ksize: [1, 1e6, 1e6, 1] };
+    expectClose(runKernel("MaxPool", [x], window), everywhere(4));
+    expectClose(runKernel("AvgPool", [x], window), everywhere(x.toNumbers().reduce((sum, value) => sum + value) / 72));
   });
 
   it("name both shapes of a product that does not fit", () => {

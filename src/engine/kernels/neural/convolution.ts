@@ -152,7 +152,7 @@ function inputGradientKernel(kind: Convolution, shapeOf: ShapeSource): Kernel {
       const [batch, channels] = [gradient.shape[0], filter.shape[2]];
       shape = new Layout(attrs).isChannelsFirst ? [batch, channels, ...shape] : [batch, ...shape, channels];
     }
-    if (sizeOf(shape) === 0) return Tensor.zeros(filter.dtype, shape);
+    if (sizeOf(shape) === 0 || filter.size === 0) return Tensor.zeros(filter.dtype, shape);
     const geometry = geometryOf(kind, shape, filter.shape, attrs);
     const { layout, window, inShape } = geometry;
     const result = yield* kind.inputGradient(

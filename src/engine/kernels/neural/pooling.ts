@@ -1,6 +1,6 @@
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
-import { poolAverages, poolMaxima } from "../../simd/window.js";
+import { poolAverages, poolMaxima, type WindowAxis } from "../../simd/window.js";
 import { isBigInt, isFloat, rounderOf } from "../../tensor/dtype.js";
 import { formatShape, type Shape } from "../../tensor/shape.js";
 import { type NumberArray, Tensor } from "../../tensor/tensor.js";
@@ -8,8 +8,9 @@ import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { lowestFinite } from "../math/reducers.js";
+import { chain, sumTo } from "../vectorized/compose.js";
 import { channelsOf, paced, requireRank } from "./numeric.js";
-import { Layout, requireShape, spatialEntries, type Window, windowOf } from "./window.js";
+import { Layout, requireShape, spatialEntries, Window, windowOf } from "./window.js";
 
 // These loops only compare and add, so they serve 64-bit integers too, under the type of plain numbers.
 
@@ -17,6 +18,13 @@ import { Layout, requireShape, spatialEntries, type Window, windowOf } from "./w
 function listsOf(inputs: readonly Tensor[], attrs: Attrs): [ksize: number[], strides: number[]] {
   if (attrs.has("ksize")) return [attrs.ints("ksize"), attrs.ints("strides")];
   return [inputs[inputs.length - 2].toNumbers(), inputs[inputs.length - 1].toNumbers()];
+}
+
+/** Pooling skips the padding, so a window far larger than the input need not be walked whole. */
+function withoutIdleTaps(axis: WindowAxis): WindowAxis {
+  const { size, taps, stride, before, outSize } = axis;
+  const leading = Math.max(0, Math.min(taps - 1, before - Math.max(0, outSize - 1) * stride));
+  return { ...axis, before: before - leading, taps: Math.max(1, Math.min(taps, before + size) - leading) };
 }
 
 /** The window of a pooling op, over an input of the op's own layout. */
@@ -29,7 +37,9 @@ export function poolingWindow(
 ): Window {
   requireRank("The input", shape, rank);
   const [ksize, strides] = listsOf(inputs, attrs);
-  return windowOf(layout.order(shape), spatialEntries("ksize list", ksize, rank, layout), attrs, layout, strides);
+  const taps = spatialEntries("ksize list", ksize, rank, layout);
+  const { batch, axes } = windowOf(layout.order(shape), taps, attrs, layout, strides);
+  return new Window(batch, axes.map(withoutIdleTaps));
 }
 
 function* maxima(input: Tensor, window: Window): Work<Tensor> {
@@ -81,6 +91,16 @@ function* averages(input: Tensor, window: Window): Work<Tensor> {
   const channels = channelsOf(input);
   const fast = yield* window.slideFast(input, channels, poolAverages);
   if (fast) return fast;
+  // A window over a whole image may be too large to slide, but is a plain sum.
+  if (
+    input.dtype === "float32" &&
+    window.axes.every(({ size, taps, before, outSize }) => taps === size && before === 0 && outSize === 1)
+  ) {
+    return yield* chain(yield* sumTo(input, window.outShape(channels)), [
+      "Div",
+      Tensor.scalar("float32", window.tapCount),
+    ]);
+  }
   const result = Tensor.zeros(input.dtype, window.outShape(channels));
   const [values, sums, round] = [input.numbers, result.numbers, rounderOf(input.dtype)];
   yield* window.forEach(channels, (pixel, taps) => {

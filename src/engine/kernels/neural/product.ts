@@ -15,7 +15,7 @@ export interface Factor {
 }
 
 /** Fewer multiply-adds than this are done before their operands could be staged. */
-export const MIN_SIMD_COST = 2048;
+export const MIN_SIMD_COST = 512;
 
 /** Adds `x[at]` times `count` entries of `y`, `step` apart, to consecutive sums. Positions count elements. */
 type RowUpdate<Data> = (

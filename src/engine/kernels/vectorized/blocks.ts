@@ -9,7 +9,7 @@ import type { Work } from "../../work.js";
 import { mergedAxes } from "../math/sweep.js";
 
 /** Fewer elements than this are done by a plain loop before they could be staged. */
-export const MIN_ELEMENTS = 512;
+export const MIN_ELEMENTS = 256;
 /** Nor does staging pay for a tensor that falls apart into blocks smaller than this. */
 export const MIN_BLOCK_ELEMENTS = 64;
 /** Elements between two yields: a few milliseconds, for the slowest routine. */
