@@ -16,6 +16,8 @@ export function listOf(items: readonly string[], limit = 10): string {
   return shown.length < 2 ? shown.join("") : `${shown.slice(0, -1).join(", ")} and ${shown.at(-1)}`;
 }
 
+const lettersOf = (name: string): string => [...name].sort().join("");
+
 /** The candidate that the user most likely meant: a close spelling, or the same name inside a name scope. */
 export function nearMiss(typed: string, candidates: Iterable<string>): string | undefined {
   const wanted = typed.toLowerCase();
@@ -25,7 +27,9 @@ export function nearMiss(typed: string, candidates: Iterable<string>): string | 
     const name = candidate.toLowerCase();
     const isScoped = name.endsWith(`/${wanted}`);
     if (!isScoped && Math.abs(name.length - wanted.length) >= bestDistance) continue;
-    const apart = isScoped ? 0.5 : distance(wanted, name);
+    const edits = isScoped ? 0.5 : distance(wanted, name);
+    // Swapping two letters counts as two edits, but is the likelier slip.
+    const apart = edits === 2 && lettersOf(name) === lettersOf(wanted) ? 1 : edits;
     if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
   }
   return best;

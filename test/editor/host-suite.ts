@@ -22,6 +22,14 @@ async function stopOf(start: () => Thenable<unknown>) {
   return { session, top, evaluate };
 }
 
+async function editorOf(name: string) {
+  for (;;) {
+    const editor = vscode.window.visibleTextEditors.find(({ document }) => document.uri.path.endsWith(name));
+    if (editor) return editor;
+    await new Promise((resolve) => setTimeout(resolve, 100));
+  }
+}
+
 const tests: Record<string, () => Promise<void>> = {
   async "a .pbtxt file has the language"() {
     assert.equal((await vscode.workspace.openTextDocument(example("normalize.pbtxt"))).languageId, "pbtxt");
@@ -54,10 +62,10 @@ const tests: Record<string, () => Promise<void>> = {
   },
 
   async "a binary graph opens as generated text, at the culprit's line"() {
-    const { session, top } = await stopOf(() =>
+    const { top } = await stopOf(() =>
       vscode.debug.startDebugging(folder(), "Distance: the gradient of a root at zero (binary graph)"),
     );
-    const document = await vscode.workspace.openTextDocument(vscode.debug.asDebugSourceUri(top.source, session));
+    const { document } = await editorOf("distance.pb.pbtxt");
     assert.equal(document.languageId, "pbtxt");
     assert.match(document.lineAt(top.line).text, /name: "gradients\/distance_grad\/SqrtGrad"/);
   },

@@ -54,7 +54,9 @@ export function outputNodes(graph: Graph): GraphNode[] {
 /** The nodes that nothing waits for. They are the targets of a graph that has no output to fetch. */
 export function finalNodes(graph: Graph): GraphNode[] {
   const needed = new Set(graph.nodes.flatMap((node) => producersOf(graph, node)));
-  return graph.nodes.filter((node) => !needed.has(node));
+  const final = graph.nodes.filter((node) => !needed.has(node));
+  // With none, the graph is all cycles, and planning it says so.
+  return final.length > 0 ? final : [...graph.nodes];
 }
 
 function readsVariable(graph: Graph, node: GraphNode): boolean {

@@ -12,6 +12,7 @@ import type { Defaults, Output } from "../../launch.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { finishPolitely, type Work } from "../../work.js";
 import type { Job } from "./job.js";
+import { refitGuesses } from "./refit.js";
 import { RunValues } from "./run-values.js";
 import { setUp, surroundingsOf } from "./setup.js";
 import { type Snapshot, Snapshots } from "./snapshots.js";
@@ -52,12 +53,8 @@ export class EmbeddedBackend implements Backend {
 
   static async open(job: Job, output: Output, options: EmbeddedOptions = {}): Promise<EmbeddedBackend> {
     const surroundings = surroundingsOf(job.model, (text) => output.program(text, "stderr"));
-    return new EmbeddedBackend(
-      job,
-      await finishPolitely(setUp(job.model, surroundings), options.signal),
-      output,
-      options,
-    );
+    const state = await finishPolitely(setUp(job.model, surroundings), options.signal);
+    return new EmbeddedBackend(await finishPolitely(refitGuesses(job, state), options.signal), state, output, options);
   }
 
   constructor(

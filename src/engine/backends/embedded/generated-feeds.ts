@@ -1,27 +1,42 @@
 import { OpError, UserError } from "../../errors.js";
-import { formatSpec, type TensorSpec } from "../../graph/tensor-spec.js";
+import { formatSpec } from "../../graph/tensor-spec.js";
 import { isInexact, lanesOf, rounderOf } from "../../tensor/dtype.js";
 import { formatType } from "../../tensor/format.js";
+import type { PartialShape, Shape } from "../../tensor/shape.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import { listOf } from "../../wording.js";
+import type { Input } from "./tensor-names.js";
 
 const GUESSED_BATCH = 1;
 const GUESSED_IMAGE_SIDE = 224;
 const GUESSED_LENGTH = 8;
 
-export interface GeneratedFeed {
-  readonly tensor: Tensor;
-  /** Says what was made up. */
-  readonly description: string;
+/** `size` is the guess for unknown dimensions, in place of the usual ones. A description says what was made up. */
+export function generateFeeds(
+  inputs: readonly Input[],
+  size?: number,
+): { feeds: Map<string, Tensor>; descriptions: string[] } {
+  const generated = inputs.map((input) => generateFeed(input, size));
+  return {
+    feeds: new Map(generated.map(({ tensor }, index) => [inputs[index].tensorName, tensor])),
+    descriptions: generated.map(({ description }) => description),
+  };
+}
+
+function guessShape(declared: PartialShape, size: number | undefined): Shape {
+  if (!declared) return size === undefined ? [] : [size];
+  const isOnlyGuess = declared.filter((known) => known < 0).length === 1;
+  const guess = (axis: number): number => {
+    if (axis === 0) return (isOnlyGuess ? size : undefined) ?? GUESSED_BATCH;
+    return size ?? (declared.length === 4 ? GUESSED_IMAGE_SIDE : GUESSED_LENGTH);
+  };
+  return declared.map((known, axis) => (known < 0 ? guess(axis) : known));
 }
 
 /** Values depend only on the name, so they are the same in every launch, and for two models that share the input. */
-export function generateFeed(name: string, spec: TensorSpec): GeneratedFeed {
+function generateFeed({ name, spec }: Input, size: number | undefined): { tensor: Tensor; description: string } {
   const { dtype = "float32", shape: declared } = spec;
-  const isImageSide = (axis: number): boolean => declared?.length === 4 && axis > 0;
-  const guess = (axis: number): number =>
-    axis === 0 ? GUESSED_BATCH : isImageSide(axis) ? GUESSED_IMAGE_SIDE : GUESSED_LENGTH;
-  const shape = declared?.map((size, axis) => (size < 0 ? guess(axis) : size)) ?? [];
+  const shape = guessShape(declared, size);
   if (dtype === "resource" || dtype === "variant") {
     throw new UserError(
       `The input "${name}" is a ${dtype}, which cannot be generated. Feed a tensor that comes after it.`,
@@ -36,8 +51,8 @@ export function generateFeed(name: string, spec: TensorSpec): GeneratedFeed {
       : error;
   }
   const values = fill(tensor, seededRandom(name));
-  const guesses = declared?.flatMap((size, axis) => (size < 0 ? [`dimension ${axis} = ${shape[axis]}`] : [])) ?? [
-    "a scalar, as no shape is declared",
+  const guesses = declared?.flatMap((known, axis) => (known < 0 ? [`dimension ${axis} = ${shape[axis]}`] : [])) ?? [
+    "the shape, as none is declared",
   ];
   const guessed = guesses.length > 0 ? `; guessed ${listOf(guesses)}` : "";
   return { tensor, description: `${name}: ${formatType(tensor)}, ${values}${guessed}` };
