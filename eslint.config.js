@@ -35,6 +35,19 @@ export default typescript.config(
     files: ["src/**/*.ts"],
     rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
   },
+  {
+    files: ["src/webview/**/*.ts"],
+    languageOptions: { globals: globals.browser },
+    rules: {
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
+          property,
+          message: "Names from a model must stay text. Build elements with shared/dom.ts.",
+        })),
+      ],
+    },
+  },
   Object.entries(boundaries).map(([folder, group]) => ({
     files: [`${folder}/**/*.ts`],
     rules: { "no-restricted-imports": ["error", { patterns: [{ group }] }] },

@@ -1,5 +1,5 @@
 // Builds everything that ships into dist/.
-import { chmod, rm } from "node:fs/promises";
+import { chmod, readdir, rm } from "node:fs/promises";
 import { build } from "esbuild";
 import "./build-wasm.js";
 
@@ -28,4 +28,16 @@ await build({
   entryPoints: ["src/extension/extension.ts"],
   outfile: "dist/extension.cjs",
   external: ["vscode"],
+});
+
+// Each folder of src/webview with a main.ts is a page, and its *worker.ts files are its workers.
+const pageFiles = await readdir("src/webview", { recursive: true });
+await build({
+  entryPoints: pageFiles.filter((path) => /(\bmain|worker)\.ts$/.test(path)).map((path) => `src/webview/${path}`),
+  outbase: "src/webview",
+  outdir: "dist/webview",
+  bundle: true,
+  minify: true,
+  target: "chrome128",
+  logLevel: "warning",
 });
