@@ -37,6 +37,11 @@ withLaunchFlags(cli.command("run").description("run a program, and show or save 
   .option("--json", JSON_HELP)
   .action(action(async () => (await import("./run.js")).run));
 
+withLaunchFlags(cli.command("debug").description("debug a program at a prompt, or by commands from a pipe"))
+  .argument("<program>", PROGRAM)
+  .option("--ignore <pattern>", "never blame these nodes: a name, glob, /regex/ or op:Type (repeatable)", repeatable)
+  .action(action(async () => (await import("./debug.js")).debug));
+
 cli
   .command("info")
   .description("say what a file is: its format, inputs, outputs, signatures and unsupported ops")

@@ -4,18 +4,16 @@ import { printableLines } from "../engine/wording.js";
 
 export const EXIT = { fine: 0, programAtFault: 1, couldNotDoJob: 2 } as const;
 
-function coloursFor(stream: NodeJS.WriteStream): ReturnType<typeof picocolors.createColors> {
+export function hasColours(stream: { readonly isTTY?: boolean }): boolean {
   const { FORCE_COLOR, NO_COLOR, TERM } = process.env;
-  return picocolors.createColors(
-    FORCE_COLOR ? FORCE_COLOR !== "0" : !NO_COLOR && stream.isTTY === true && TERM !== "dumb",
-  );
+  return FORCE_COLOR ? FORCE_COLOR !== "0" : !NO_COLOR && stream.isTTY === true && TERM !== "dumb";
 }
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 
 /** Styles text for a stream. Text from a model passes through here, so it cannot send the terminal commands. */
 function painterFor(stream: NodeJS.WriteStream): Record<Style | "plain", (text: string) => string> {
-  const colours = coloursFor(stream);
+  const colours = picocolors.createColors(hasColours(stream));
   const style = (name: Style) => (text: string) => colours[name](printableLines(text));
   return {
     plain: printableLines,

@@ -27,6 +27,12 @@ export interface Interest {
   readonly hasBreakpointAt?: (node: GraphNode) => boolean;
 }
 
+export interface RunRequest {
+  readonly fetches: readonly string[];
+  readonly targets: readonly string[];
+  readonly feeds: readonly NamedValue[];
+}
+
 export type ChangeTarget = { readonly node: GraphNode; readonly slot: number } | { readonly variable: string };
 
 /**
@@ -52,6 +58,12 @@ export interface Backend extends EventSource {
   variables(): readonly (NamedValue & { readonly note?: string })[];
   /** Goes through the current run once more, from its start, with no effect on the program or on this back end. */
   replayRun(): EventSource;
+  /** The same from the start of `run`, or of an earlier run, and on through the later ones. */
+  replayFrom?(run: number): EventSource;
+  /** Whether a replay runs the ops again, so that the time it takes is theirs. */
+  readonly replayComputes?: boolean;
+  /** What the current run was asked for, where that is known before it ends. */
+  request?(): RunRequest | undefined;
   /** Is told whenever the interest changes, also while the program runs. */
   setInterest?(interest: Interest): void;
   /** Makes `next` go on from the start of `run`, or of an earlier run. What was done once is not printed or written again. */
@@ -60,6 +72,8 @@ export interface Backend extends EventSource {
   change?(target: ChangeTarget, value: Tensor): Promise<void>;
   /** Whether the user has replaced any value. */
   readonly hasChanges?: boolean;
+  /** Rises with each change, so that what was learnt from replays can be dropped. */
+  readonly revision?: number;
   /** Is set by the front end, for a back end that learns of nodes as the program runs. Breakpoints then bind again. */
   onNewNodes?: () => void;
   /** The status that the program ended with, where it has one of its own. */

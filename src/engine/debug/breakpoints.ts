@@ -36,7 +36,7 @@ export class Breakpoint {
 
   constructor(
     readonly id: number,
-    readonly request: BreakpointRequest,
+    public request: BreakpointRequest,
   ) {}
 
   get isLogpoint(): boolean {
@@ -155,7 +155,14 @@ export class Breakpoints {
     }
   }
 
-  private replace(group: string, breakpoints: readonly Breakpoint[]): void {
+  /** Changes what a breakpoint asks for. It keeps its number. */
+  amend(breakpoint: Breakpoint, request: BreakpointRequest): void {
+    breakpoint.request = request;
+    breakpoint.bind(this.backend);
+    this.byNode.clear();
+  }
+
+  replace(group: string, breakpoints: readonly Breakpoint[]): void {
     this.groups.set(group, breakpoints);
     this.everyone = [...this.groups.values()].flat();
     this.onVariables = this.everyone.filter(({ request, problem }) => "variable" in request.target && !problem);

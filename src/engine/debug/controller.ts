@@ -254,7 +254,8 @@ export class Controller {
       }
     }
     const exception = await this.exceptionAt(event);
-    if (exception || breakpoints.length === 0) return exception;
+    if (breakpoints.length === 0) return exception;
+    if (exception) return { ...exception, breakpoints };
     return {
       reason: breakpoints.every(({ request }) => "variable" in request.target) ? "data breakpoint" : "breakpoint",
       event,

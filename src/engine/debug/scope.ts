@@ -96,6 +96,15 @@ export class Scope {
     return this.throughHandle({ ...(await this.outputOf(node, endpoint.slot)), name });
   }
 
+  /** The model variable that a name stands for, even before it has a value. */
+  async variableNamed(name: string): Promise<string | undefined> {
+    const node = this.findNode(parseEndpoint(name).node);
+    if (node && isVariable(node.op)) return variableLabel(node);
+    await this.read(name);
+    const target = await this.changeTarget(name);
+    return "variable" in target ? target.variable : undefined;
+  }
+
   /** What changing `name` would change. */
   async changeTarget(name: string): Promise<ChangeTarget> {
     const { node: nodeName, slot } = parseEndpoint(name);

@@ -21,7 +21,7 @@ export class Program {
     readonly graph: Graph,
     fed: Iterable<string>,
     readonly fetches: readonly Fetch[],
-    targets: readonly string[],
+    readonly targets: readonly string[],
   ) {
     try {
       this.plan = planRun(graph, new Set(fed), fetches, targets);

@@ -55,14 +55,17 @@ function formatString(bytes: string): string {
 }
 
 /** Nested lists, as NumPy prints them. Past `limit` elements, each long axis shows only its ends. */
-export function formatElements(tensor: Tensor, { limit = 1000, isMultiline = false } = {}): string {
+export function formatElements(
+  tensor: Tensor,
+  { limit = 1000, isMultiline = false, formatOne = formatElement } = {},
+): string {
   const { shape, rank } = tensor;
   const strides = stridesOf(shape);
   let budget = limit;
   const format = (axis: number, offset: number): string => {
     if (axis === rank) {
       budget--;
-      return formatElement(tensor, offset);
+      return formatOne(tensor, offset);
     }
     const isCut = tensor.size > limit && shape[axis] > 2 * EDGE_ITEMS;
     const parts: string[] = [];

@@ -1,4 +1,4 @@
-import type { Backend, ChangeTarget, EventSource, Produced, Sources } from "../../debug/backend.js";
+import type { Backend, ChangeTarget, EventSource, Produced, RunRequest, Sources } from "../../debug/backend.js";
 import { GraphSources } from "../../debug/graph-sources.js";
 import type { Reading } from "../../debug/scope.js";
 import { UserError } from "../../errors.js";
@@ -26,6 +26,8 @@ export interface EmbeddedOptions {
   /** Sees each finished event once, however often it is replayed. */
   readonly onNewEvent?: (event: DebugEvent) => void;
   readonly signal?: AbortSignal;
+  /** The number of the first run, for a job with no `init` that goes on from earlier ones. */
+  readonly firstRun?: number;
 }
 
 /** A value that the user replaced after the event at this position. Every replay replaces it again. */
@@ -39,6 +41,8 @@ export class EmbeddedBackend implements Backend {
   readonly sources: Sources;
   readonly runCount: number;
   readonly defaults: Defaults;
+  readonly replayComputes = true;
+  revision = 0;
   private readonly snapshots: Snapshots;
   private start: Snapshot;
   private execution: Execution | undefined;
@@ -67,7 +71,7 @@ export class EmbeddedBackend implements Backend {
     this.sources = new GraphSources(file, graph.def, lines, (node) => this.running().has(node));
     this.runCount = job.runs;
     this.defaults = job.defaults;
-    this.start = { run: job.init ? INIT_RUN : 0, state };
+    this.start = { run: job.init ? INIT_RUN : (options.firstRun ?? 0), state };
     this.snapshots = new Snapshots(options.historyBudget ?? DEFAULT_HISTORY_BUDGET);
   }
 
@@ -98,6 +102,27 @@ export class EmbeddedBackend implements Backend {
   replayRun(): EventSource {
     const execution = this.execute(() => {});
     return { next: () => this.advance(execution) };
+  }
+
+  replayFrom(run: number): EventSource {
+    let execution = this.execute(() => {}, run >= this.start.run ? this.start : this.snapshots.before(run));
+    return {
+      next: () => {
+        const event = this.advance(execution);
+        if (event?.kind === "runEnd" && !event.hasFailed && event.run + 1 < this.job.runs)
+          execution = this.execute(() => {}, { run: event.run + 1, state: execution.state });
+        return event;
+      },
+    };
+  }
+
+  request(): RunRequest {
+    const { main, feeds } = this.job;
+    return {
+      fetches: main.fetches.map(({ label }) => label),
+      targets: main.targets,
+      feeds: Array.from(feeds, ([name, value]) => ({ name, value })),
+    };
   }
 
   rewind(run: number): void {
@@ -134,6 +159,7 @@ export class EmbeddedBackend implements Backend {
     this.changes = [...this.changes.filter((earlier) => comparePositions(earlier, current) <= 0), change];
     this.snapshots.dropAfter(current.run);
     this.frontier = current;
+    this.revision++;
   }
 
   get hasChanges(): boolean {
@@ -152,8 +178,7 @@ export class EmbeddedBackend implements Backend {
     return functionName === undefined ? this.job.model.graph.node(name) : this.index().get(functionName)?.get(name);
   }
 
-  private execute(print: (text: string) => void): Execution {
-    const { run, state } = this.start;
+  private execute(print: (text: string) => void, { run, state } = this.start): Execution {
     const [program, feeds] = run === INIT_RUN ? [this.job.init as Program, new Map()] : [this.job.main, this.job.feeds];
     return new Execution(program, feeds, state.copy(), run, surroundingsOf(this.job.model, print));
   }

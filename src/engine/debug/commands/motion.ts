@@ -40,7 +40,7 @@ export const cont: Command = {
     if (!operand) return { motion: () => controller.resume("continue") };
     const matches = parseNodePattern(operand);
     const problem = problemWithPattern(operand, matches, backend);
-    if (problem) throw new UserError(problem);
+    if (problem && backend.replayComputes) throw new UserError(problem);
     return { motion: () => controller.resume({ until: (event) => event.kind === "op" && matches(event.node) }) };
   },
 };

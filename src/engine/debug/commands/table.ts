@@ -3,11 +3,29 @@ import { didYouMean } from "../../wording.js";
 import type { Command } from "./command.js";
 import { config, exit, helpOn, version } from "./general.js";
 import { back, cont, goto, next, out, restart, reverseContinue, step } from "./motion.js";
+import { listInputs, listOutputs, listVariables, nodeInfo, where } from "./nodes.js";
+import { evalCommand, injectValue, printFeed, printTensor } from "./printing.js";
+import { listProfile } from "./profile.js";
+import { run, runInfo } from "./run.js";
+import { listSource, printSource } from "./source.js";
+import {
+  breakCommand,
+  catchCommand,
+  conditionCommand,
+  deleteCommand,
+  ignore,
+  listBreakpoints,
+  watch,
+} from "./stopping.js";
+import { history, listTensorsCommand } from "./tensors.js";
 
 /** Every command, under the headings that `help` shows. docs/commands.md has a row for each. */
 export const SECTIONS: Readonly<Record<string, readonly Command[]>> = {
-  Running: [cont, step, next, out],
+  Running: [run, cont, step, next, out],
   "Going back": [back, reverseContinue, goto, restart],
+  Tensors: [listTensorsCommand, printTensor, printFeed, evalCommand, listVariables, history, injectValue],
+  "The graph": [runInfo, where, nodeInfo, listInputs, listOutputs, listSource, printSource, listProfile],
+  Breakpoints: [breakCommand, watch, conditionCommand, deleteCommand, listBreakpoints, catchCommand, ignore],
   General: [helpOn(() => SECTIONS, requireCommand), config, version, exit],
 };
 

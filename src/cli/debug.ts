@@ -1,0 +1,27 @@
+import { basename } from "node:path";
+import { openBackend } from "../engine/backends/open.js";
+import { Repl } from "../engine/debug/commands/repl.js";
+import { plural } from "../engine/wording.js";
+import { configurationOf, type LaunchFlags } from "./flags.js";
+import { Prompt, screenOn } from "./prompt.js";
+import { EXIT, terminalOutput } from "./terminal.js";
+
+export async function debug(program: string, flags: LaunchFlags): Promise<number> {
+  const config = configurationOf(program, flags);
+  const backend = await openBackend(config, terminalOutput(false));
+  try {
+    const streams = { input: process.stdin, output: process.stdout, errors: process.stderr };
+    const screen = screenOn(streams);
+    const repl = new Repl(backend, screen);
+    repl.controller.setIgnored(config.ignore ?? []);
+    const runs = backend.runCount === undefined ? "" : `, for ${plural(backend.runCount, "run")}`;
+    if (process.stdin.isTTY)
+      screen.show([`Debugging ${basename(program)}${runs}. Type "cont" to go to the culprit, or "help".`]);
+    await new Prompt(repl, streams).serve();
+    // A slip at the keyboard is no failure, but one in a script is.
+    if (repl.hasErred && !process.stdin.isTTY) return EXIT.couldNotDoJob;
+    return repl.hasFailed ? EXIT.programAtFault : EXIT.fine;
+  } finally {
+    await backend.close?.();
+  }
+}

@@ -1,0 +1,141 @@
+import { explain, UserError } from "../../errors.js";
+import { type DebugEvent, INIT_RUN, runLabel } from "../../graph/events.js";
+import { describeValue } from "../../tensor/format.js";
+import { isBad } from "../../tensor/value.js";
+import { listOf, withCommas } from "../../wording.js";
+import type { Backend } from "../backend.js";
+import { Controller, type Stop } from "../controller.js";
+import { Remarks } from "../find.js";
+import { type Reading, Scope } from "../scope.js";
+import { describeFailure, describeFirstBad, describeStop, GENERATED_FEEDS_CAVEAT } from "../sentences.js";
+import { type Context, isMove, type Line, type Move } from "./command.js";
+import { execute, namesValue, perform, recognize } from "./interpreter.js";
+import { styled } from "./layout.js";
+import { formatLocation } from "./nodes.js";
+import { evaluateLine, showReading } from "./printing.js";
+import { Settings } from "./settings.js";
+import { unknownCommand } from "./table.js";
+
+const VALUES_SHOWN = 8;
+
+/** Stands in for a stop until there is one, so that the graph and restored variables can be looked at. */
+const BEFORE_START: DebugEvent = { kind: "runEnd", run: INIT_RUN, index: -1, fetches: [] };
+
+export interface Screen {
+  show(lines: readonly Line[]): void;
+  notice(text: string): void;
+  error(message: string): void;
+}
+
+/** A debug session that is driven by lines of text alone. It stays open after the program ends, to look and go back. */
+export class Repl {
+  readonly controller: Controller;
+  /** Whether a line has been refused. */
+  hasErred = false;
+  /** Whether the last run that ended had a failed op. */
+  hasFailed = false;
+  private interruption = new AbortController();
+
+  constructor(
+    readonly backend: Backend,
+    private readonly screen: Screen,
+    readonly settings = new Settings(),
+  ) {
+    const remarks = new Remarks();
+    this.controller = new Controller(backend, {
+      notice: screen.notice,
+      log: (text) => screen.show(text.split("\n")),
+      verdict: (verdict) => {
+        remarks.add(verdict).forEach(screen.notice);
+        this.hasFailed = verdict.failure !== undefined;
+        if (verdict.failure) screen.notice(describeFailure(verdict.failure));
+      },
+    });
+    backend.onNewNodes = () => void this.controller.breakpoints.rebind();
+  }
+
+  get prompt(): string {
+    const { current } = this.controller;
+    return `tensorstep${current ? ` ${current.run === INIT_RUN ? "init" : runLabel(current.run)}` : ""}> `;
+  }
+
+  /** Pauses the program, or cuts short a command that is replaying it. */
+  interrupt(): void {
+    this.interruption.abort(new UserError("The command was interrupted."));
+    this.controller.pause();
+  }
+
+  /** Does what a line says. It never rejects. */
+  async enter(line: string): Promise<"exit" | undefined> {
+    if (/^\s*(#|$)/.test(line)) return undefined;
+    const { controller, backend, settings } = this;
+    const { signal } = (this.interruption = new AbortController());
+    const scope = new Scope(backend, controller.current ?? BEFORE_START);
+    const context = { controller, backend, scope, settings, cwd: ".", signal };
+    try {
+      const typed = recognize(line, scope, "command");
+      const reply = typed ? await execute(typed, context) : await evaluateBare(line.trim(), context);
+      if (reply === "exit") return reply;
+      this.screen.show(isMove(reply) ? await this.make(reply) : reply);
+    } catch (error) {
+      this.hasErred = true;
+      this.screen.error(explain(error));
+    }
+    return undefined;
+  }
+
+  private async make(move: Move): Promise<Line[]> {
+    const before = this.controller.current;
+    const { stop, lines } = await perform(move);
+    return [...(stop ? await this.describe(stop) : this.describeEnd(before)), ...lines];
+  }
+
+  private async describe(stop: Stop): Promise<Line[]> {
+    const { event, reason, breakpoints } = stop;
+    const isFault = reason === "culprit" || reason === "has_inf_or_nan" || reason === "op_error";
+    const cause = breakpoints ? `Breakpoint ${listOf(breakpoints.map(({ id }) => `${id}`))}: ` : "";
+    const heading = `${reason === "culprit" ? "Culprit: " : reason === "pause" ? "Paused. " : cause}${describeStop(stop)}`;
+    const scope = new Scope(this.backend, event);
+    const location = scope.entry && this.backend.sources.locateInFile(scope.entry.node);
+    return [
+      styled(isFault ? "red" : "bold", heading),
+      ...(location ? [styled("dim", `  at     ${formatLocation(location)}`)] : []),
+      ...valueLines("input", await scope.inputs()),
+      ...valueLines(event.kind === "runEnd" ? "fetch" : "output", await scope.outputs()),
+      ...valueLines("wrote", scope.written()),
+      ...(isFault && this.backend.defaults?.generatedFeeds ? [styled("yellow", GENERATED_FEEDS_CAVEAT)] : []),
+    ];
+  }
+
+  private describeEnd(before: DebugEvent | undefined): Line[] {
+    const { current, canGoBack } = this.controller;
+    const when = current ? ` ${this.hasFailed ? "in" : "after"} ${runLabel(current.run)}` : "";
+    return [
+      styled("bold", `The program has ended${when}.${current && canGoBack ? ' "back" and "goto" still work.' : ""}`),
+      ...(current !== before && current?.kind === "runEnd" ? valueLines("fetch", current.fetches) : []),
+    ];
+  }
+}
+
+async function evaluateBare(line: string, context: Context): Promise<Line[]> {
+  // A word that nothing follows but more words was meant as a command.
+  const [, word] = /^([A-Za-z][\w-]*)\s+(?!(?:and|or|in)\b)(?:[\w`"]|--?[A-Za-z])/.exec(line) ?? [];
+  if (word !== undefined && word !== "not" && !namesValue(word, context.scope)) throw unknownCommand(word);
+  try {
+    return await showReading("", await evaluateLine(line, context), context);
+  } catch (error) {
+    const isLoneWord = /^[A-Za-z][\w-]*$/.test(line) && !namesValue(line, context.scope);
+    if (!isLoneWord || !(error instanceof UserError) || error.message.includes("Did you mean")) throw error;
+    throw unknownCommand(line);
+  }
+}
+
+function valueLines(role: string, readings: readonly Reading[]): Line[] {
+  const lines = readings.slice(0, VALUES_SHOWN).map(({ name, value, note }) => {
+    const firstBad = describeFirstBad(value);
+    const remarks = `${firstBad ? `; the first is ${firstBad}` : ""}${note ? ` (${note})` : ""}`;
+    return styled(isBad(value) ? "red" : undefined, `  ${role.padEnd(7)}${name} = ${describeValue(value)}${remarks}`);
+  });
+  const more = readings.length - lines.length;
+  return more > 0 ? [...lines, styled("dim", `  … and ${withCommas(more)} more`)] : lines;
+}
