@@ -11,6 +11,10 @@ export interface LaunchFlags {
   readonly signature?: string;
   readonly checkpoint?: string;
   readonly ignore?: readonly string[];
+  readonly watch?: readonly string[];
+  readonly dump?: string;
+  readonly dumpBudget?: number;
+  readonly debugUrl?: readonly string[];
   readonly json?: boolean;
 }
 
@@ -51,6 +55,10 @@ export function withLaunchFlags(command: Command): Command {
     .option("--target <node>", "run a node for its effects (repeatable)", repeatable)
     .option("--init <node>", "run a node once, first (repeatable; default: the graph's initializer)", repeatable)
     .option("--runs <count>", "how many runs; variables last between them (default: 1)", count)
+    .option("--dump <folder>", "write a tfdbg dump of each run into a new or empty folder")
+    .option("--dump-budget <MB>", "the most that dumps may take (default: 10240)", count)
+    .option("--debug-url <url>", "publish to file://FOLDER or grpc://HOST:PORT (repeatable)", repeatable)
+    .option("--watch <node[:slot][:op]>", "what to dump or publish (repeatable; default: * for all)", repeatable)
     .option("--signature <name>", "the signature whose keys name feeds and fetches")
     .option("--checkpoint <path>", "the checkpoint to restore");
 }
@@ -62,5 +70,9 @@ export function configurationOf(program: string, flags: LaunchFlags): LaunchConf
     feeds: flags.feeds ?? flags.feed,
     fetches: flags.fetch,
     targets: flags.target,
+    watches: flags.watch,
+    dumpRoot: flags.dump,
+    dumpBudgetMB: flags.dumpBudget,
+    debugUrls: flags.debugUrl,
   });
 }

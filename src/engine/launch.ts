@@ -1,4 +1,5 @@
 import { UserError } from "./errors.js";
+import type { DebugTensorWatch } from "./watches/watch.js";
 import { listOf } from "./wording.js";
 
 /** The keys of a launch configuration. The command line's flags fill the same ones. */
@@ -16,6 +17,13 @@ export interface LaunchConfiguration {
   readonly ignore?: readonly string[];
   /** Memory for going back in time. */
   readonly historyBudgetMB?: number;
+  /** What to publish as the program runs: `node[:slot][:DebugOp]`, or in full. Every tensor, by default. */
+  readonly watches?: readonly (string | DebugTensorWatch)[];
+  /** The folder that gets a tfdbg dump of each run. */
+  readonly dumpRoot?: string;
+  readonly dumpBudgetMB?: number;
+  /** Where else the watches publish. */
+  readonly debugUrls?: readonly string[];
   readonly stopOnEntry?: boolean;
   /** Relative paths start here. */
   readonly cwd?: string;
@@ -71,6 +79,13 @@ const RULES: Record<keyof LaunchConfiguration, Rule> = {
   checkpoint: TEXT,
   ignore: NAMES,
   historyBudgetMB: whole(0),
+  watches: {
+    expected: 'a list such as ["loss:0", {"nodeName": "*", "debugOps": ["DebugNanCount"]}]',
+    accepts: (value) => Array.isArray(value) && value.every((watch) => isText(watch) || (watch && isRecord(watch))),
+  },
+  dumpRoot: TEXT,
+  dumpBudgetMB: whole(1),
+  debugUrls: { ...NAMES, expected: 'a list such as ["grpc://localhost:6064"]' },
   stopOnEntry: FLAG,
   cwd: TEXT,
 };
@@ -89,6 +104,10 @@ export function checkConfiguration(given: object): LaunchConfiguration {
   if (!config.program)
     throw new UserError('The configuration has no "program". Set it to the path of what you want to debug.');
   return config;
+}
+
+export function hasWatches({ watches, dumpRoot, debugUrls }: LaunchConfiguration): boolean {
+  return Boolean(watches?.length || dumpRoot || debugUrls?.length);
 }
 
 /** Tells the user what was chosen for them. */

@@ -13,4 +13,19 @@ export {
 export { type Feeds, type Fetched, type Fetches, OpError, type RunOptions, type SessionLike } from "./run-types.js";
 export { Session, type SessionOptions } from "./session.js";
 export { type NestedArray, Tensor, type TensorLike } from "./tensor.js";
+export {
+  addDebugTensorWatch,
+  registerDebugCallback,
+  type WatchedTensor,
+  watchGraph,
+  watchGraphWithBlacklists,
+  watchGraphWithDenylists,
+  type WatchOptions,
+} from "./watches.js";
+export {
+  DumpingDebugHook,
+  DumpingDebugWrapperSession,
+  GrpcDebugHook,
+  GrpcDebugWrapperSession,
+} from "./watching-wrappers.js";
 export { BaseDebugWrapperSession, type RunRequest } from "./wrapper.js";

@@ -8,6 +8,7 @@ import type { Model } from "../engine/formats/model.js";
 import type { GraphDef } from "../engine/graph/messages.js";
 import { decodeMessage, graphSchema } from "../engine/graph/schema.js";
 import type { Tensor as EngineTensor } from "../engine/tensor/tensor.js";
+import { Publisher } from "../engine/watches/publisher.js";
 import { finishPolitely } from "../engine/work.js";
 import { driverOf } from "./driver.js";
 import { fetchNames, isPlainObject, mapFetches } from "./fetches.js";
@@ -23,6 +24,8 @@ export interface SessionOptions {
   readonly signature?: string;
   /** Takes what Print ops write. It goes to standard error by default. */
   readonly print?: (text: string) => void;
+  /** The most that all of the session's dumps may take. 10,240 by default. */
+  readonly dumpBudgetMB?: number;
 }
 
 const IN_MEMORY = "GraphDef";
@@ -33,6 +36,7 @@ const printToStderr = (text: string): void => void process.stderr.write(text);
 export class Session implements SessionLike {
   readonly graph: Graph;
   private readonly plans: Plans;
+  private readonly publisher: Publisher;
   private readonly print: (text: string) => void;
   /** Absent once it is closed. */
   private state: State | undefined;
@@ -41,6 +45,7 @@ export class Session implements SessionLike {
   private constructor(model: Model, state: State, options: SessionOptions) {
     this.graph = publicGraph(model);
     this.plans = new Plans(model, options.signature);
+    this.publisher = new Publisher({ dumpBudgetMB: options.dumpBudgetMB, warn: (text) => process.emitWarning(text) });
     this.print = options.print ?? printToStderr;
     this.state = state;
   }
@@ -75,7 +80,21 @@ export class Session implements SessionLike {
     const job = this.plans.jobFor(fetchNames(fetches), feeds);
     const runIndex = this.runCount++;
 
-    const result = await driverOf(options)({ job, state, runIndex, print, signal: options.signal });
+    const { watches, globalStep, signal } = options;
+    const publication = watches?.length
+      ? await this.publisher.begin({
+          program: job.main,
+          fed: [...job.feeds.keys()],
+          watches,
+          runIndex,
+          globalStep,
+          signal,
+        })
+      : undefined;
+    const onNewEvent = publication?.observe.bind(publication);
+    const result = await driverOf(options)({ job, state, runIndex, print, onNewEvent, signal }).finally(() =>
+      publication?.abandon(false),
+    );
     if (this.state && result.state !== state) this.state = result.state;
     const { failure } = result;
     if (failure) throw new OpError(describeFailure(failure), failure.node.name, failure.node.op);

@@ -1,7 +1,7 @@
 import { UserError } from "../engine/errors.js";
 import { convert } from "../engine/tensor/convert.js";
 import { type DType, isComplex, kindOf, lanesOf } from "../engine/tensor/dtype.js";
-import { describeValue } from "../engine/tensor/format.js";
+import { describeValue, formatElements } from "../engine/tensor/format.js";
 import { tensorFromLiteral } from "../engine/tensor/literal.js";
 import { formatShape, sizeOf } from "../engine/tensor/shape.js";
 import { Tensor as EngineTensor } from "../engine/tensor/tensor.js";
@@ -39,11 +39,10 @@ const DTYPE_OF_ARRAY: Readonly<Record<string, DType>> = {
 const DTYPE_OF_SCALAR: Readonly<Record<string, DType>> = { bigint: "int64", boolean: "bool", string: "string" };
 
 const contents = new WeakMap<Tensor, EngineTensor>();
+const copies = new WeakMap<Tensor, TypedArray | Uint8Array[]>();
 
 /** An immutable n-dimensional array. */
 export class Tensor {
-  private copy: TypedArray | Uint8Array[] | undefined;
-
   private constructor(
     readonly dtype: DType,
     readonly shape: readonly number[],
@@ -68,8 +67,9 @@ export class Tensor {
    */
   get data(): TypedArray | Uint8Array[] {
     const tensor = readable(this);
-    return (this.copy ??=
-      tensor.dtype === "string" ? tensor.strings.map(bytesOf) : (tensor.data.slice() as TypedArray));
+    if (!copies.has(this))
+      copies.set(this, tensor.dtype === "string" ? tensor.strings.map(bytesOf) : (tensor.data.slice() as TypedArray));
+    return copies.get(this) as TypedArray | Uint8Array[];
   }
 
   /** Nested arrays, or the bare element of a scalar. Strings are read as UTF-8, and a complex number is `[re, im]`. */
@@ -95,6 +95,13 @@ export class Tensor {
     return describeValue(engineTensor(this));
   }
 }
+
+// Makes console.log show the values, without putting Node's types into the declarations.
+Object.defineProperty(Tensor.prototype, Symbol.for("nodejs.util.inspect.custom"), {
+  value(this: Tensor): string {
+    return `Tensor ${this.dtype}${formatShape(this.shape)} ${formatElements(engineTensor(this), { limit: 100 })}`;
+  },
+});
 
 export function publicTensor(tensor: EngineTensor): Tensor {
   const result = Reflect.construct(Tensor, [tensor.dtype, Object.freeze([...tensor.shape])]) as Tensor;

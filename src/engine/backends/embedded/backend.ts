@@ -23,8 +23,9 @@ const DEFAULT_HISTORY_BUDGET = 256 * 2 ** 20;
 export interface EmbeddedOptions {
   /** Bytes of variables to keep for going back. With 0, going back replays from the first run. */
   readonly historyBudget?: number;
-  /** Sees each finished event once, however often it is replayed. */
-  readonly onNewEvent?: (event: DebugEvent) => void;
+  /** Sees each finished event once, however often it is replayed. The program waits for a promise that it returns. */
+  readonly onNewEvent?: (event: DebugEvent) => void | Promise<void>;
+  readonly onClose?: () => void;
   readonly signal?: AbortSignal;
   /** The number of the first run, for a job with no `init` that goes on from earlier ones. */
   readonly firstRun?: number;
@@ -80,7 +81,7 @@ export class EmbeddedBackend implements Backend {
     return this.execution?.state ?? this.start.state;
   }
 
-  next(): DebugEvent | undefined {
+  next(): DebugEvent | undefined | Promise<DebugEvent> {
     if (this.execution && this.current?.kind === "runEnd") {
       if (this.current.hasFailed || this.current.run + 1 >= this.job.runs) return undefined;
       this.start = { run: this.current.run + 1, state: this.execution.state };
@@ -94,9 +95,14 @@ export class EmbeddedBackend implements Backend {
     const event = (this.current = this.advance(this.execution, this.values) as DebugEvent);
     if ((event.kind === "runEnd" || event.status !== "running") && comparePositions(event, this.frontier) > 0) {
       this.frontier = event;
-      this.options.onNewEvent?.(event);
+      const seen = this.options.onNewEvent?.(event);
+      if (seen instanceof Promise) return seen.then(() => event);
     }
     return event;
+  }
+
+  close(): void {
+    this.options.onClose?.();
   }
 
   replayRun(): EventSource {

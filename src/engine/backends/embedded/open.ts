@@ -1,4 +1,4 @@
-import type { LaunchConfiguration, Output } from "../../launch.js";
+import { hasWatches, type LaunchConfiguration, type Output } from "../../launch.js";
 import { EmbeddedBackend } from "./backend.js";
 import { loadJob } from "./job.js";
 
@@ -8,5 +8,14 @@ export async function openEmbedded(
   signal?: AbortSignal,
 ): Promise<EmbeddedBackend> {
   const historyBudget = config.historyBudgetMB === undefined ? undefined : config.historyBudgetMB * 2 ** 20;
-  return EmbeddedBackend.open(await loadJob(config), output, { historyBudget, signal });
+  const job = await loadJob(config);
+  if (!hasWatches(config)) return EmbeddedBackend.open(job, output, { historyBudget, signal });
+  const { LaunchWatches } = await import("../../watches/launch-watches.js");
+  const watches = new LaunchWatches(config, job.main, [...job.feeds.keys()], (sentence) => output.notice(sentence));
+  return EmbeddedBackend.open(job, output, {
+    historyBudget,
+    signal,
+    onNewEvent: (event) => watches.observe(event),
+    onClose: () => watches.close(),
+  });
 }

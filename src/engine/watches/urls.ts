@@ -1,0 +1,28 @@
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { UserError } from "../errors.js";
+
+export type Destination =
+  | { readonly scheme: "file"; readonly folder: string }
+  | { readonly scheme: "grpc"; readonly address: string; readonly path: string }
+  | { readonly scheme: "memcbk"; readonly key: string };
+
+export function parseDebugUrl(url: string, cwd = "."): Destination {
+  const [, scheme = "", rest] = /^(\w+):\/\/(.+)$/s.exec(url.trim()) ?? [];
+  switch (scheme.toLowerCase()) {
+    case "file": {
+      // tfdbg takes what follows the scheme as it is, while `pathToFileURL` escapes it, and puts "/" before a drive.
+      const isEncoded = /^\/([a-z]:|.*%[\da-f]{2})/i.test(rest);
+      return { scheme: "file", folder: resolve(cwd, isEncoded ? fileURLToPath(url) : rest) };
+    }
+    case "grpc": {
+      const [, address, path = ""] = /^([^/\s]+:\d+)(\/.*)?$/.exec(rest) ?? [];
+      if (address) return { scheme: "grpc", address, path };
+      throw new UserError(`"${url}" needs a host and a port, as in grpc://localhost:6064.`);
+    }
+    case "memcbk":
+      return { scheme: "memcbk", key: rest };
+    default:
+      throw new UserError(`"${url}" is not a debug URL. Write file://FOLDER, grpc://HOST:PORT or memcbk://KEY.`);
+  }
+}

@@ -1,0 +1,135 @@
+import { UserError } from "../engine/errors.js";
+import { Tensor as EngineTensor } from "../engine/tensor/tensor.js";
+import { registerCallback } from "../engine/watches/callback-sink.js";
+import { checkWatch, EVERY_NODE, NO_SLOT } from "../engine/watches/watch.js";
+import type { Graph, Operation } from "./graph.js";
+import type { RunOptions } from "./run-types.js";
+import { publicTensor, type Tensor } from "./tensor.js";
+
+/** A string is matched from the start of a name, as by Python's `re.match`. A `RegExp` is used as it is. */
+export type Pattern = string | RegExp;
+
+export interface DebugOpOptions {
+  /** `DebugIdentity` by default. */
+  readonly debugOps?: string | readonly string[];
+  readonly tolerateDebugOpCreationFailures?: boolean;
+}
+
+export interface PublishOptions extends DebugOpOptions {
+  readonly debugUrls: string | readonly string[];
+  readonly globalStep?: number;
+}
+
+/** What to watch. A tensor must match every pattern that is given. */
+export interface WatchOptions extends DebugOpOptions {
+  readonly nodeNameRegexAllowlist?: Pattern;
+  readonly opTypeRegexAllowlist?: Pattern;
+  readonly tensorDtypeRegexAllowlist?: Pattern;
+}
+
+/** What not to watch. A tensor that matches any pattern is left out. */
+export interface Denylists {
+  readonly nodeNameRegexDenylist?: Pattern;
+  readonly opTypeRegexDenylist?: Pattern;
+  readonly tensorDtypeRegexDenylist?: Pattern;
+}
+
+export interface Blacklists {
+  readonly nodeNameRegexBlacklist?: Pattern;
+  readonly opTypeRegexBlacklist?: Pattern;
+  readonly tensorDtypeRegexBlacklist?: Pattern;
+}
+
+/** What a debug op gives to a `memcbk://` URL. */
+export interface WatchedTensor {
+  readonly nodeName: string;
+  readonly outputSlot: number;
+  readonly debugOp: string;
+  /** Microseconds since 1970. */
+  readonly timestamp: number;
+  /** Absent for a variable that is uninitialized. */
+  readonly tensor?: Tensor;
+}
+
+export function addDebugTensorWatch(
+  runOptions: RunOptions,
+  nodeName: string,
+  options: PublishOptions & { readonly outputSlot?: number },
+): void {
+  if (!options?.debugUrls) throw new UserError('A watch needs "debugUrls", such as "file:///tmp/dump".');
+  const { outputSlot, debugOps = "DebugIdentity", debugUrls, tolerateDebugOpCreationFailures, globalStep } = options;
+  const lists = { debugOps: [debugOps].flat(), debugUrls: [debugUrls].flat() };
+  const watch = { nodeName, outputSlot, ...lists, tolerateDebugOpCreationFailures };
+  checkWatch(watch);
+  (runOptions.watches ??= []).push(watch);
+  if (globalStep !== undefined) runOptions.globalStep = globalStep;
+}
+
+/** With no pattern, it watches the nodes of called functions too. */
+export function watchGraph(runOptions: RunOptions, graph: Graph, options: WatchOptions & PublishOptions): void {
+  const patterns = [options.nodeNameRegexAllowlist, options.opTypeRegexAllowlist, options.tensorDtypeRegexAllowlist];
+  watchMatches(runOptions, graph, options, patterns, true);
+}
+
+export function watchGraphWithDenylists(
+  runOptions: RunOptions,
+  graph: Graph,
+  options: Denylists & PublishOptions,
+): void {
+  const patterns = [options.nodeNameRegexDenylist, options.opTypeRegexDenylist, options.tensorDtypeRegexDenylist];
+  watchMatches(runOptions, graph, options, patterns, false);
+}
+
+/** `watchGraphWithDenylists`, as TensorFlow 1 named it. */
+export function watchGraphWithBlacklists(
+  runOptions: RunOptions,
+  graph: Graph,
+  options: Blacklists & Denylists & PublishOptions,
+): void {
+  watchGraphWithDenylists(runOptions, graph, {
+    nodeNameRegexDenylist: options.nodeNameRegexBlacklist,
+    opTypeRegexDenylist: options.opTypeRegexBlacklist,
+    tensorDtypeRegexDenylist: options.tensorDtypeRegexBlacklist,
+    ...options,
+  });
+}
+
+/** Makes `memcbk://key` a debug URL. The run waits for the callback. Returns the function that unregisters it. */
+export function registerDebugCallback(key: string, callback: (watched: WatchedTensor) => unknown): () => void {
+  return registerCallback(key, async ({ node, slot, debugOp, timestamp, value }) => {
+    const tensor = value instanceof EngineTensor ? publicTensor(value) : undefined;
+    await callback({ nodeName: node, outputSlot: slot, debugOp, timestamp, tensor });
+  });
+}
+
+/** `patterns` are for the node's name, its op and the dtype. Each that is given must match, or must not. */
+function watchMatches(
+  runOptions: RunOptions,
+  graph: Graph,
+  options: PublishOptions,
+  patterns: readonly (Pattern | undefined)[],
+  mustMatch: boolean,
+): void {
+  if (patterns.every((pattern) => !pattern))
+    return addDebugTensorWatch(runOptions, EVERY_NODE, { ...options, outputSlot: NO_SLOT });
+  const expressions = patterns.map((pattern) => (pattern ? compile(pattern) : undefined));
+  const passes = (texts: readonly string[]): boolean =>
+    expressions.every((expression, index) => !expression || texts[index].search(expression) >= 0 === mustMatch);
+  for (const { name, type, outputs } of graph.operations) {
+    outputs.forEach((output, outputSlot) => {
+      if (passes([name, type, dtypeName(output)])) addDebugTensorWatch(runOptions, name, { ...options, outputSlot });
+    });
+  }
+}
+
+function dtypeName({ dtype, isRef }: Operation["outputs"][number]): string {
+  return `${dtype ?? ""}${isRef ? "_ref" : ""}`;
+}
+
+function compile(pattern: Pattern): RegExp {
+  try {
+    return typeof pattern === "string" ? new RegExp(`^(?:${pattern})`) : pattern;
+  } catch {
+    throw new UserError(`"${pattern}" is not a regular expression. To match any characters, write ".*".`);
+  }
+}
