@@ -2,11 +2,14 @@ import type { DebugProtocol } from "@vscode/debugprotocol";
 import type { Backend } from "../engine/debug/backend.js";
 import type { Stop } from "../engine/debug/controller.js";
 import { describeFirstBad, describeOrigin, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/debug/sentences.js";
+import { explainEvent, within } from "../engine/debug/why/explain.js";
+import { causeLines, chainLines } from "../engine/debug/why/explanation.js";
 import { UserError } from "../engine/errors.js";
 import { runLabel } from "../engine/graph/events.js";
 import { printableLines } from "../engine/wording.js";
 
 const SECONDARY_SHOWN = 3;
+const SECONDS_FOR_WHY = 5;
 
 const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
   culprit: "Inf or NaN",
@@ -35,15 +38,21 @@ export function stoppedBody(stop: Stop): DebugProtocol.StoppedEvent["body"] {
   };
 }
 
-export function exceptionInfo(stop: Stop, backend: Backend): DebugProtocol.ExceptionInfoResponse["body"] {
+export async function exceptionInfo(
+  stop: Stop,
+  backend: Backend,
+): Promise<DebugProtocol.ExceptionInfoResponse["body"]> {
   const exceptionId = EXCEPTIONS[stop.reason];
   if (!exceptionId || stop.event.kind !== "op") throw new UserError("The program did not stop at an exception.");
   const { outputs, writes = [] } = stop.event;
   const firstBad = [...outputs, ...writes.map(({ value }) => value)]
     .map(describeFirstBad)
     .find((text) => text !== undefined);
+  const why = await explainEvent(backend, stop.event, within(SECONDS_FOR_WHY));
   const details = [
+    ...causeLines(why),
     firstBad && `The first is ${firstBad}.`,
+    ...chainLines(why),
     ...(stop.verdict?.secondary.slice(0, SECONDARY_SHOWN) ?? []).map((origin) => `Later, ${describeOrigin(origin)}.`),
     backend.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
   ];

@@ -12,6 +12,8 @@ import {
   describeOrigin,
   GENERATED_FEEDS_CAVEAT,
 } from "../engine/debug/sentences.js";
+import { explainEvent, within } from "../engine/debug/why/explain.js";
+import { chainLines, type Explanation } from "../engine/debug/why/explanation.js";
 import type { GraphNode } from "../engine/graph/graph.js";
 import { describeValue } from "../engine/tensor/format.js";
 import { isBad } from "../engine/tensor/value.js";
@@ -21,12 +23,14 @@ import { failureJson, placeJson } from "./json.js";
 import { EXIT, paint, printJson, printLines, terminalOutput } from "./terminal.js";
 
 const ROWS_SHOWN = 8;
+const SECONDS_FOR_WHY = 60;
 
 /** The op at fault, as it was at the stop. */
 interface Scene {
   readonly node?: GraphNode;
   readonly inputs: readonly Reading[];
   readonly outputs: readonly Reading[];
+  readonly why: Explanation;
 }
 
 export async function find(program: string, flags: LaunchFlags): Promise<number> {
@@ -47,6 +51,7 @@ async function sceneAt({ event }: Stop, backend: Backend): Promise<Scene> {
     node: scope.entry?.node,
     inputs: await scope.inputs(),
     outputs: outputs.length > 0 ? outputs : scope.written(),
+    why: await explainEvent(backend, event, within(SECONDS_FOR_WHY)),
   };
 }
 
@@ -55,7 +60,7 @@ function fileLocation(backend: Backend, node: GraphNode | undefined): { file: st
   return location && { file: location.source.path ?? location.source.name, line: location.line };
 }
 
-function findingJson({ verdict, failure, remarks }: Finding<Scene>, backend: Backend): object {
+function findingJson({ verdict, failure, details, remarks }: Finding<Scene>, backend: Backend): object {
   const originJson = (origin: Origin): object => ({
     ...placeJson(origin),
     slot: origin.slot,
@@ -66,6 +71,7 @@ function findingJson({ verdict, failure, remarks }: Finding<Scene>, backend: Bac
   return {
     culprit: verdict?.culprit ? originJson(verdict.culprit) : null,
     failure: failure ? { ...failureJson(failure), ...fileLocation(backend, failure.node) } : null,
+    why: details && chainLines(details.why).length > 0 ? details.why : null,
     secondary: verdict?.secondary.map(originJson) ?? [],
     absorbed: remarks.absorbed.map(originJson),
     warnings: remarks.warnings,
@@ -84,6 +90,7 @@ function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>,
   if (lines.length === 0) lines.push(`${paint.green("No culprit")} in ${plural(runs, "run")}.`);
   return [
     ...lines,
+    ...(details ? showWhy(details.why) : []),
     ...section(
       "Secondary origins, later in that run",
       verdict?.secondary.map((origin) => `${describeOrigin(origin)}.`) ?? [],
@@ -106,6 +113,15 @@ function showScene({ node, inputs, outputs }: Scene, backend: Backend): string[]
     ...inputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("input", reading)),
     ...outputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("output", reading)),
   ];
+}
+
+function showWhy(why: Explanation): string[] {
+  const chain = chainLines(why).map((text) => `  ${paint.plain(text)}`);
+  const cause = [
+    `${paint.red("Cause:")} ${paint.plain(why.cause ?? "")}`,
+    `${paint.green("Fix:")} ${paint.plain(why.fix ?? "")}`,
+  ];
+  return [...(chain.length > 0 ? ["", paint.bold("Why:"), ...chain] : []), ...(why.cause ? cause : [])];
 }
 
 function shortPath(path: string): string {

@@ -18,12 +18,13 @@ import {
   watch,
 } from "./stopping.js";
 import { history, listTensorsCommand } from "./tensors.js";
+import { why } from "./why.js";
 
 /** Every command, under the headings that `help` shows. docs/commands.md has a row for each. */
 export const SECTIONS: Readonly<Record<string, readonly Command[]>> = {
   Running: [run, cont, step, next, out],
   "Going back": [back, reverseContinue, goto, restart],
-  Tensors: [listTensorsCommand, printTensor, printFeed, evalCommand, listVariables, history, injectValue],
+  Tensors: [why, listTensorsCommand, printTensor, printFeed, evalCommand, listVariables, history, injectValue],
   "The graph": [runInfo, where, nodeInfo, listInputs, listOutputs, listSource, printSource, listProfile],
   Breakpoints: [breakCommand, watch, conditionCommand, deleteCommand, listBreakpoints, catchCommand, ignore],
   General: [helpOn(() => SECTIONS, requireCommand), config, version, exit],
