@@ -1,7 +1,6 @@
 import type { Program } from "../executor/program.js";
 import type { DebugEvent, OpEvent } from "../graph/events.js";
 import { formatEndpoint } from "../graph/graph.js";
-import { declaredSpec } from "../graph/tensor-spec.js";
 import type { ListenerMemory } from "../grpc/grpc-sink.js";
 import { Tensor } from "../tensor/tensor.js";
 import { callbackSink } from "./callback-sink.js";
@@ -74,7 +73,7 @@ export class Publisher {
       output_names: program.fetches.map(formatEndpoint),
       target_nodes: program.plan.roots.slice(program.fetches.length).map(({ node }) => node.name),
     };
-    const publication = new Publication(program, record.partition, taps, sinks);
+    const publication = new Publication(record.partition, taps, sinks);
     try {
       for (const [url, sink] of sinks) {
         const own = taps.filter((tap) => tap.urls.has(url));
@@ -117,7 +116,6 @@ export class Publication {
   private isAbandoned = false;
 
   constructor(
-    private readonly program: Program,
     private readonly partition: Partition,
     taps: readonly Tap[],
     private readonly sinks: ReadonlyMap<string, Sink>,
@@ -170,7 +168,7 @@ export class Publication {
     const value = outputs[member.fedSlot ?? slot];
     if (value instanceof Tensor) return value;
     if (value?.kind !== "absent" || value.reason !== "uninitialized") return undefined;
-    const { shape } = declaredSpec(this.program.graph, node, slot);
+    const shape = node.attrs.given.shape?.value === "shape" ? node.attrs.shape("shape") : undefined;
     return { kind: "uninitialized", dtype: member.dtypes[slot], shape: shape?.includes(-1) ? undefined : shape };
   }
 }
