@@ -20,7 +20,7 @@ function chosen([first, ...rest]) {
 
 console.log(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.versions.node}`);
 for (const [suite, args] of chosen(process.argv.slice(2))) {
-  const outfile = join(folder, "../.tools/bench", `${suite}.js`);
+  const outfile = join(folder, "../test/output", `bench-${suite}.js`);
   await build({
     stdin: {
       contents: `import { run } from "./suites/${suite}.ts"; await run(process.argv.slice(2));`,
