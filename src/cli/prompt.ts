@@ -34,7 +34,7 @@ export class Prompt {
   private readonly waiting: string[] = [];
   private history: string[] = [];
   private piped: AsyncIterator<string> | undefined;
-  private closePipe = (): void => {};
+  private closeInput = (): void => {};
   private hasEnded = false;
 
   constructor(
@@ -54,7 +54,7 @@ export class Prompt {
 
   close(): void {
     this.hasEnded = true;
-    this.closePipe();
+    this.closeInput();
   }
 
   /** Ctrl-C pauses. A second one ends the process, in case the first cannot land. A script's user expects that at once. */
@@ -68,13 +68,14 @@ export class Prompt {
   }
 
   private async read(): Promise<string | undefined> {
+    if (this.hasEnded) return undefined;
     if (this.isTerminal) {
-      if (this.waiting.length === 0 && !this.hasEnded) await this.ask();
+      if (this.waiting.length === 0) await this.ask();
       return this.waiting.shift();
     }
     if (!this.piped) {
       const lines = createInterface({ input: this.streams.input, crlfDelay: Infinity });
-      [this.piped, this.closePipe] = [lines[Symbol.asyncIterator](), () => lines.close()];
+      [this.piped, this.closeInput] = [lines[Symbol.asyncIterator](), () => lines.close()];
     }
     const { value, done } = await this.piped.next();
     // The echo makes the output read as the session would on a terminal.
@@ -102,11 +103,11 @@ export class Prompt {
     });
     // Lines that are pasted together all arrive before the editor closes.
     editor.on("line", (line) => this.waiting.push(line) === 1 && queueMicrotask(() => editor.close()));
+    this.closeInput = () => editor.close();
     editor.prompt();
     return new Promise((resolve) =>
       editor.on("close", () => {
-        this.hasEnded = this.waiting.length === 0;
-        if (this.hasEnded) output.write("\n");
+        if (this.waiting.length === 0) output.write("\n");
         resolve();
       }),
     );

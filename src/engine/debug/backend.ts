@@ -68,6 +68,8 @@ export interface Backend extends EventSource {
   setInterest?(interest: Interest): void;
   /** Makes `next` go on from the start of `run`, or of an earlier run. What was done once is not printed or written again. */
   rewind?(run: number): void | Promise<void>;
+  /** The earliest run that `rewind` can reach, where that is not the first. */
+  readonly earliestRun?: number;
   /** Replaces a value from the last event on, and forgets what came after. */
   change?(target: ChangeTarget, value: Tensor): Promise<void>;
   /** Whether the user has replaced any value. */

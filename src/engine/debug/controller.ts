@@ -177,6 +177,8 @@ export class Controller {
       throw new UserError(`There is no run ${run}.${runCount ? ` Runs go from 0 to ${runCount - 1}.` : ""}`);
     }
     if (run <= (this.current?.run ?? INIT_RUN) && !this.canGoBack) throw new UserError("This session cannot go back.");
+    const { earliestRun = 0 } = this.backend;
+    if (run < earliestRun) throw new UserError(`This session cannot go back before run ${earliestRun}.`);
   }
 
   restartRun(run: number): Promise<Stop | undefined> {

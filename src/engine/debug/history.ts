@@ -7,7 +7,7 @@ import { totalBad } from "../tensor/health.js";
 import { Tensor } from "../tensor/tensor.js";
 import { badCountsOf, isAbsent, isBad, loaded, type Value } from "../tensor/value.js";
 import type { Backend, ChangeTarget } from "./backend.js";
-import { visitOps } from "./past.js";
+import { outputsOf, visitOps } from "./past.js";
 import type { Scope } from "./scope.js";
 
 const MAX_ROWS = 512;
@@ -36,14 +36,15 @@ export interface History {
   readonly kind: "tensor" | "variable";
   /** In order, and about 512 at most. A run in which it had no value has no row. */
   readonly rows: readonly HistoryRow[];
-  /** Whether the back end could go through the earlier runs. If not, there is only the current one. */
-  readonly hasEarlierRuns: boolean;
+  /** Whether there were runs that the back end could not go through again. */
+  readonly lacksRuns: boolean;
 }
 
 /** The rows of all runs before `nextRun`. */
 interface Series {
   rows: HistoryRow[];
   nextRun: number;
+  lacksRuns?: boolean;
 }
 
 const caches = new WeakMap<Backend, { readonly revision: number | undefined; readonly series: Map<string, Series> }>();
@@ -61,30 +62,33 @@ export async function historyOf(name: string, scope: Scope, signal?: AbortSignal
   const series = cachedSeries(backend, JSON.stringify([label, isVariable || target.node.functionName]), stop);
 
   let [run, row, last]: [number, HistoryRow?, Value?] = [series.nextRun];
+  let hasSeenRun = false;
   const endRun = async (nextRun: number): Promise<void> => {
+    if (nextRun > Math.max(run + 1, 0) || (!hasSeenRun && run >= 0)) series.lacksRuns = true;
     row = last ? await measure(last, run) : row;
     if (row && series.rows.push(row) > MAX_ROWS) series.rows = thinned(series.rows, MAX_ROWS / 2, RECENT_ROWS);
-    [run, row, last, series.nextRun] = [nextRun, undefined, undefined, nextRun];
+    [run, row, last, hasSeenRun, series.nextRun] = [nextRun, undefined, undefined, true, nextRun];
   };
   const take = async (event: OpEvent, value: Value | undefined): Promise<void> => {
     if (event.run > run) await endRun(event.run);
     if (isVariable) last = value ?? last;
     else if (value) row = merged(row, await measure(value, run));
   };
+  const valueIn = valuesOf(target);
   const replay = backend.replayFrom?.(Math.min(series.nextRun, stop.run)) ?? backend.replayRun();
   await visitOps(replay, stop, signal, (event) => {
-    const value = event.run < run ? undefined : valueIn(event, target);
+    hasSeenRun ||= event.run === run;
+    const value = event.run < run ? undefined : valueIn(event);
     return value || event.run > run ? take(event, value) : undefined;
   });
   if (stop.run > run) await endRun(stop.run);
 
   const now = isVariable ? ((await measure(present, stop.run)) ?? (last && (await measure(last, stop.run)))) : row;
-  const hasEarlierRuns = backend.replayFrom !== undefined;
   return {
     name: label,
     kind: isVariable ? "variable" : "tensor",
-    rows: [...(hasEarlierRuns ? series.rows : []), ...(now ? [now] : [])],
-    hasEarlierRuns,
+    rows: [...series.rows, ...(now ? [now] : [])],
+    lacksRuns: series.lacksRuns === true,
   };
 }
 
@@ -99,7 +103,7 @@ function cachedSeries(backend: Backend, key: string, stop: DebugEvent): Series {
     const isTooCoarse = rows.length < RECENT_ROWS / 4 && rows.some((row) => row.firstRun < row.lastRun);
     const firstDropped = series.rows.findIndex((row, index) => row !== rows[index]);
     const kept = isTooCoarse ? [] : firstDropped < 0 ? rows : rows.slice(0, firstDropped);
-    series = { rows: kept, nextRun: (kept.at(-1)?.lastRun ?? -2) + 1 };
+    series = { ...series, rows: kept, nextRun: (kept.at(-1)?.lastRun ?? -2) + 1 };
   }
   cache.series.delete(key);
   if (cache.series.set(key, series).size > CACHED_NAMES)
@@ -107,10 +111,13 @@ function cachedSeries(backend: Backend, key: string, stop: DebugEvent): Series {
   return series;
 }
 
-function valueIn({ node, outputs, reads, writes }: OpEvent, target: ChangeTarget): Value | undefined {
-  if ("node" in target) return node.def === target.node.def ? outputs[target.slot] : undefined;
+function valuesOf(target: ChangeTarget): (event: OpEvent) => Value | undefined {
+  if ("node" in target) {
+    const outputsIn = outputsOf(target.node);
+    return (event) => outputsIn(event)?.[target.slot];
+  }
   const isIt = ({ name }: { name: string }): boolean => name === target.variable;
-  return (writes?.find(isIt) ?? reads?.find(isIt))?.value;
+  return ({ reads, writes }) => (writes?.find(isIt) ?? reads?.find(isIt))?.value;
 }
 
 async function measure(given: Value, run: number): Promise<HistoryRow | undefined> {

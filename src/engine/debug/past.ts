@@ -1,9 +1,11 @@
-import { comparePositions, type DebugEvent, type OpEvent, type Position } from "../graph/events.js";
+import { comparePositions, type DebugEvent, type Frame, type OpEvent, type Position } from "../graph/events.js";
+import type { GraphNode } from "../graph/graph.js";
+import type { Value } from "../tensor/value.js";
 import { Pacer } from "../work.js";
 import type { EventSource } from "./backend.js";
 
 /** The position of the last event that has finished, as of `event`. */
-export function lastFinished(event: DebugEvent): Position {
+function lastFinished(event: DebugEvent): Position {
   return event.kind === "op" && event.status === "running" ? { run: event.run, index: event.index - 1 } : event;
 }
 
@@ -27,4 +29,17 @@ export async function visitOps(
     if (pacer.isDue) await pacer.breathe();
     signal?.throwIfAborted();
   }
+}
+
+/** Picks out a node's outputs from a replay's events. A function's argument is no op, so it shows at each call's first. */
+export function outputsOf(node: GraphNode): (event: OpEvent) => readonly Value[] | undefined {
+  if (node.op !== "_Arg" || node.functionName === undefined)
+    return (event) => (event.node.def === node.def ? event.outputs : undefined);
+  const seen = new WeakSet<Frame>();
+  return ({ frame }) => {
+    if (frame?.name !== node.functionName || !frame || seen.has(frame)) return undefined;
+    seen.add(frame);
+    const value = frame.arguments?.(`${node.name}:0`);
+    return value && [value];
+  };
 }

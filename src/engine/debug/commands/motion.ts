@@ -5,6 +5,7 @@ import type { Stop } from "../controller.js";
 import { parseNodePattern } from "../node-pattern.js";
 import { type Call, wholeNumber } from "./call.js";
 import type { Command, Context, Move, Option } from "./command.js";
+import { knowsWholeProgram } from "./operands.js";
 
 const COUNT = { usage: "[N]", kind: "text" } as const;
 const TIMES: Option = { flags: "-t --num_times", value: "N", help: "do it N times" };
@@ -40,7 +41,7 @@ export const cont: Command = {
     if (!operand) return { motion: () => controller.resume("continue") };
     const matches = parseNodePattern(operand);
     const problem = problemWithPattern(operand, matches, backend);
-    if (problem && backend.replayComputes) throw new UserError(problem);
+    if (problem && knowsWholeProgram(backend)) throw new UserError(problem);
     return { motion: () => controller.resume({ until: (event) => event.kind === "op" && matches(event.node) }) };
   },
 };

@@ -1,3 +1,5 @@
+import { relative } from "node:path";
+import { isInside } from "../../formats/files.js";
 import { iterationOf } from "../../graph/events.js";
 import { formatEndpoint, type GraphNode, nodeLabel } from "../../graph/graph.js";
 import { describeValue } from "../../tensor/format.js";
@@ -5,7 +7,7 @@ import { isBad } from "../../tensor/value.js";
 import { plural, withCommas } from "../../wording.js";
 import { attributesOf } from "../attributes.js";
 import type { Backend, SourceLocation } from "../backend.js";
-import { visitOps } from "../past.js";
+import { outputsOf, visitOps } from "../past.js";
 import { stackOf } from "../stack.js";
 import type { Call } from "./call.js";
 import type { Command, Context, Line } from "./command.js";
@@ -55,8 +57,8 @@ function consumersIn(backend: Backend, functionName: string | undefined): Edges 
   return ({ name }) => byProducer.get(name) ?? [];
 }
 
-export function formatLocation({ source, line }: SourceLocation): string {
-  return `${source.path ?? source.name}:${line}`;
+export function formatLocation({ source: { path, name }, line }: SourceLocation, cwd: string): string {
+  return `${path && isInside(path, cwd) ? relative(cwd, path) : (path ?? name)}:${line}`;
 }
 
 export const nodeInfo: Command = {
@@ -83,14 +85,14 @@ export const nodeInfo: Command = {
       styled("bold", nodeLabel(node)),
       ...(node.functionName ? [`In the function ${node.functionName}`] : []),
       ...(node.def.device ? [`On the device ${node.def.device}`] : []),
-      ...(location ? [`At ${formatLocation(location)}`] : []),
+      ...(location ? [`At ${formatLocation(location, context.cwd)}`] : []),
       ...section("input", producers, false),
       ...section("control input", producers, true),
       ...section("consumer", consumers, false),
       ...section("control consumer", consumers, true),
       ...(call.has("attributes") ? showAttributes(node) : []),
       ...(call.has("dumps") ? await showExecutions(node, limit, context) : []),
-      ...(call.has("traceback") ? showTraceback(node, backend) : []),
+      ...(call.has("traceback") ? showTraceback(node, context) : []),
     ];
   },
 };
@@ -105,12 +107,13 @@ function showAttributes(node: GraphNode): Line[] {
 async function showExecutions(node: GraphNode, limit: number, { backend, scope, signal }: Context): Promise<Line[]> {
   const rows: Row[] = [];
   const counts: number[] = [];
-  await visitOps(backend.replayRun(), scope.event, signal, ({ node: { def }, outputs, frame }) => {
-    for (const [slot, value] of def === node.def ? outputs.entries() : []) {
+  const outputsIn = outputsOf(node);
+  await visitOps(backend.replayRun(), scope.event, signal, (event) => {
+    for (const [slot, value] of outputsIn(event)?.entries() ?? []) {
       if (isMissing(value)) continue;
       counts[slot] = (counts[slot] ?? 0) + 1;
       if (rows.length >= limit) continue;
-      const iteration = iterationOf(frame);
+      const iteration = iterationOf(event.frame);
       const when = `-n ${counts[slot] - 1}${iteration === undefined ? "" : ` (iteration ${iteration})`}`;
       const cells = [formatEndpoint({ node: node.name, slot }), when, describeValue(value)];
       rows.push({ cells, style: isBad(value) ? "red" : undefined });
@@ -121,7 +124,7 @@ async function showExecutions(node: GraphNode, limit: number, { backend, scope, 
   return [`${plural(total, "value")} in this run so far`, ...table([], rows, "  "), ...more];
 }
 
-function showTraceback(node: GraphNode, { sources }: Backend): Line[] {
+function showTraceback(node: GraphNode, { backend: { sources }, cwd }: Context): Line[] {
   const frames = sources.creationStack?.(node) ?? [];
   if (frames.length === 0) return ["No Python stack was recorded for this node."];
   return [
@@ -129,7 +132,7 @@ function showTraceback(node: GraphNode, { sources }: Backend): Line[] {
     ...frames
       .toReversed()
       .map((frame) =>
-        styled(frame.isLibrary ? "dim" : undefined, `  ${formatLocation(frame)} in ${frame.functionName}`),
+        styled(frame.isLibrary ? "dim" : undefined, `  ${formatLocation(frame, cwd)} in ${frame.functionName}`),
       ),
   ];
 }
@@ -204,7 +207,13 @@ export const where: Command = {
         frame?.caller && `in ${frame.name}`,
         frame?.iteration !== undefined && `iteration ${frame.iteration}`,
       ];
-      return { cells: [nodeLabel(node), place.filter(Boolean).join(", "), location ? formatLocation(location) : ""] };
+      return {
+        cells: [
+          nodeLabel(node),
+          place.filter(Boolean).join(", "),
+          location ? formatLocation(location, context.cwd) : "",
+        ],
+      };
     });
     return limited(rows, rowLimit(call, context), (shown) => table([], shown));
   },

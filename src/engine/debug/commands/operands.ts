@@ -1,13 +1,19 @@
 import { UserError } from "../../errors.js";
+import { iterationOf } from "../../graph/events.js";
 import { type GraphNode, parseEndpoint } from "../../graph/graph.js";
 import { didYouMean, plural } from "../../wording.js";
+import type { Backend } from "../backend.js";
 import { EXPRESSION_WORDS } from "../expression/evaluate.js";
-import { visitOps } from "../past.js";
+import { outputsOf, visitOps } from "../past.js";
 import { type Reading, Scope } from "../scope.js";
-import { iterationOf } from "../../graph/events.js";
 import { unquoted } from "./call.js";
 import type { Context } from "./command.js";
 import { isMissing } from "./listing.js";
+
+/** If not, a node that is unknown or unneeded now may still run later. */
+export function knowsWholeProgram(backend: Backend): boolean {
+  return backend.willRun !== undefined;
+}
 
 /** The node that the user named, with or without a slot, or else the selected one. */
 export function nodeOf(operand: string, { scope, backend }: Context): GraphNode {
@@ -40,13 +46,14 @@ export async function readExecution(name: string, wanted: number, context: Conte
   const { backend, scope, signal } = context;
   const [node, { slot }] = [nodeOf(name, context), parseEndpoint(name)];
   let [count, found]: [number, Reading?] = [0];
-  const replay = backend.replayRun();
+  const [replay, outputsIn] = [backend.replayRun(), outputsOf(node)];
   const untilFound = { next: () => (found ? undefined : replay.next()) };
-  await visitOps(untilFound, scope.event, signal, ({ node: { def }, outputs, frame }) => {
-    if (def !== node.def || slot >= outputs.length || isMissing(outputs[slot]) || count++ < wanted) return;
-    const iteration = iterationOf(frame);
+  await visitOps(untilFound, scope.event, signal, (event) => {
+    const value = outputsIn(event)?.[slot];
+    if (!value || isMissing(value) || count++ < wanted) return;
+    const iteration = iterationOf(event.frame);
     const note = `execution ${wanted}${iteration === undefined ? "" : `, in iteration ${iteration}`}`;
-    found = { name, value: outputs[slot], note };
+    found = { name, value, note };
   });
   if (found) return found;
   throw new UserError(

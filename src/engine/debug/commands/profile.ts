@@ -9,6 +9,9 @@ import { MICROSECONDS, parseTimeInterval } from "./intervals.js";
 import { limited, rowLimit, sortedBy, styled, table } from "./layout.js";
 import { requireStarted } from "./tensors.js";
 
+const MAX_REPLAYS = 5;
+const REPEATS_WITHIN_MS = 500;
+
 /** Times are in microseconds, summed over a node's executions. */
 export interface Cost {
   readonly node: GraphNode;
@@ -19,7 +22,7 @@ export interface Cost {
   execTime: number;
 }
 
-export const WHOSE_TIME = "Times are those of TensorStep's executor in one replay. TensorFlow's will differ.";
+export const WHOSE_TIME = "Times are those of TensorStep's executor in a replay. TensorFlow's will differ.";
 
 export const TIME_UNIT: Option = {
   flags: "--time_unit",
@@ -38,10 +41,25 @@ export function timeFormatOf(call: Call): (microseconds: number) => string {
   return (time) => `${(time / MICROSECONDS[unit]).toFixed({ us: 0, ms: 3, s: 6 }[unit])} ${unit}`;
 }
 
-/** Replays the run up to the stop, and times nothing but the back end's own steps. */
+/** The costs in the fastest of a few replays, since a garbage collection can make any op look slow. */
 export async function measureCosts(context: Context): Promise<Cost[]> {
   requireProfiler(context);
   requireStarted(context);
+  const deadline = performance.now() + REPEATS_WITHIN_MS;
+  let best = await measureOnce(context);
+  for (let count = 1; count < MAX_REPLAYS && performance.now() < deadline; count++) {
+    const costs = await measureOnce(context);
+    if (totalOf(costs) < totalOf(best)) best = costs;
+  }
+  return best;
+}
+
+function totalOf(costs: readonly Cost[]): number {
+  return costs.reduce((sum, { opTime }) => sum + opTime, 0);
+}
+
+/** Replays the run up to the stop, and times nothing but the back end's own steps. */
+async function measureOnce(context: Context): Promise<Cost[]> {
   const replay = context.backend.replayRun();
   let [clock, unassigned] = [0, 0];
   const timed = {
@@ -93,7 +111,7 @@ export async function showProfile(call: Call, context: Context): Promise<Line[]>
       call.text("sort_by") as string
     ] ?? start;
   const time = timeFormatOf(call);
-  const [total, whole] = [chosen, all].map((costs) => costs.reduce((sum, { opTime }) => sum + opTime, 0));
+  const [total, whole] = [chosen, all].map(totalOf);
   const rows = sortedBy(chosen, keyOf, call.has("reverse")).map(({ node, location, ...cost }) => ({
     cells: [
       node.name,

@@ -34,6 +34,8 @@ export class Repl {
   hasErred = false;
   /** Whether the last run that ended had a failed op. */
   hasFailed = false;
+  /** The prompt closes with the program, so nothing can be typed after its end. */
+  isFinal = false;
   private interruption = new AbortController();
 
   constructor(
@@ -99,7 +101,7 @@ export class Repl {
     const location = scope.entry && this.backend.sources.locateInFile(scope.entry.node);
     return [
       styled(isFault ? "red" : "bold", heading),
-      ...(location ? [styled("dim", `  at     ${formatLocation(location)}`)] : []),
+      ...(location ? [styled("dim", `  at     ${formatLocation(location, ".")}`)] : []),
       ...valueLines("input", await scope.inputs()),
       ...valueLines(event.kind === "runEnd" ? "fetch" : "output", await scope.outputs()),
       ...valueLines("wrote", scope.written()),
@@ -111,7 +113,10 @@ export class Repl {
     const { current, canGoBack } = this.controller;
     const when = current ? ` ${this.hasFailed ? "in" : "after"} ${runLabel(current.run)}` : "";
     return [
-      styled("bold", `The program has ended${when}.${current && canGoBack ? ' "back" and "goto" still work.' : ""}`),
+      styled(
+        "bold",
+        `The program has ended${when}.${current && canGoBack && !this.isFinal ? ' "back" and "goto" still work.' : ""}`,
+      ),
       ...(current !== before && current?.kind === "runEnd" ? valueLines("fetch", current.fetches) : []),
     ];
   }

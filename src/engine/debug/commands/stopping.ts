@@ -7,6 +7,7 @@ import { parseNodePattern } from "../node-pattern.js";
 import { type Call, splitWords, unquoted, wholeNumber } from "./call.js";
 import type { Command, Context, Line, Option } from "./command.js";
 import { styled, table } from "./layout.js";
+import { knowsWholeProgram } from "./operands.js";
 import { resolvePath } from "./saving.js";
 import { currentSource, findSource } from "./source.js";
 
@@ -55,8 +56,7 @@ function add(target: BreakpointTarget, condition: string | undefined, call: Call
     trial.bind(backend);
     return trial.problem;
   });
-  // A program that is still building its graph may yet make the node.
-  const problem = rest ?? (backend.replayComputes ? whole : undefined);
+  const problem = rest ?? (knowsWholeProgram(backend) ? whole : undefined);
   if (problem) throw new UserError(problem);
   const added = controller.breakpoints.set(GROUP, [...ownRequests(context), request]).at(-1) as Breakpoint;
   return [styled(added.problem ? "yellow" : undefined, `Breakpoint ${added.id}: ${describeBreakpoint(added)}`)];
@@ -158,12 +158,14 @@ export const listBreakpoints: Command = {
   summary: "List the breakpoints, and what else stops the program",
   run(_, context) {
     const { breakpoints, ignored } = context.controller;
-    const rows = breakpoints.all.map((breakpoint) => ({
-      cells: [
-        `${breakpoint.id}`,
-        `${describeBreakpoint(breakpoint)}${breakpoints.inGroup(GROUP).includes(breakpoint) ? "" : " (set in the editor)"}`,
-      ],
-    }));
+    const rows = breakpoints.all
+      .toSorted((a, b) => a.id - b.id)
+      .map((breakpoint) => ({
+        cells: [
+          `${breakpoint.id}`,
+          `${describeBreakpoint(breakpoint)}${breakpoints.inGroup(GROUP).includes(breakpoint) ? "" : " (set in the editor)"}`,
+        ],
+      }));
     return [
       ...(rows.length > 0 ? table([">#", "Breakpoint"], rows) : ["There are no breakpoints."]),
       ...showFilters(context),
@@ -204,7 +206,7 @@ export const ignore: Command = {
       controller.setIgnored(pattern ? others : []);
     } else if (pattern) {
       const problem = problemWithPattern(pattern, parseNodePattern(pattern), backend);
-      if (problem && backend.replayComputes) throw new UserError(problem);
+      if (problem && knowsWholeProgram(backend)) throw new UserError(problem);
       controller.setIgnored([...others, pattern]);
     }
     return [showIgnored(context)];

@@ -66,7 +66,7 @@ export function showListing(
     ].filter(Boolean);
     const value = notes.length > 0 ? `${preview}  (${notes.join(", ")})` : preview;
     return {
-      cells: [`${index}`, bytes === undefined ? "" : formatBytes(bytes), op, name, value],
+      cells: [`${index}`, bytes === undefined ? "" : formatBytes(bytes).replace("bytes", "B"), op, name, value],
       style: tensor.health === "bad" || badExecutions > 0 ? "red" : undefined,
     };
   };
@@ -122,19 +122,21 @@ export const history: Command = {
   options: [{ flags: "-a --all", help: "show every row that is kept, about 500 at most" }],
   async run(call, context) {
     requireStarted(context);
-    const { name, kind, rows, hasEarlierRuns } = await historyOf(unquoted(call.operand), context.scope, context.signal);
+    const { name, kind, rows, lacksRuns } = await historyOf(unquoted(call.operand), context.scope, context.signal);
     const shown = call.has("all") ? rows : thinned(rows, HISTORY_STRETCHES, HISTORY_RECENT);
     const firstBadRun = rows.find((row) => row.firstBadRun !== undefined)?.firstBadRun;
     const notes = [
       shown.some((row) => row.firstRun < row.lastRun) && "A row for several runs shows their extremes.",
       firstBadRun !== undefined && "Min, max and norm are those of the finite elements.",
       kind === "tensor" && context.backend.hasChanges && "Each row shows what the op computed, before any change.",
-      !hasEarlierRuns && "This session does not keep earlier runs, so only the current one is shown.",
+      lacksRuns && "Some earlier runs were not kept, so they are not shown.",
     ];
     return [
       styled("bold", rows.length === 0 ? `${name} has had no value so far.` : `The ${kind} ${name}, by run:`),
       ...(rows.length === 0 ? [] : table([">Run", ">Min", ">Max", ">Norm", ">Bad"], shown.map(historyRow))),
-      ...(firstBadRun === undefined ? [] : [styled("red", `It first held Inf or NaN in ${runLabel(firstBadRun)}.`)]),
+      ...(firstBadRun === undefined
+        ? []
+        : [styled("red", `It first held Inf or NaN${lacksRuns ? ", among these," : ""} in ${runLabel(firstBadRun)}.`)]),
       ...notes.flatMap((note) => (note ? [styled("dim", note)] : [])),
     ];
   },
