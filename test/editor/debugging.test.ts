@@ -89,6 +89,8 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     await quickOpen(page, "distance.pb");
     await page.locator(".tab.active", { hasText: "distance.pb" }).waitFor();
     await page.keyboard.press("F5");
+    // A binary file has no language, so VS Code asks which debugger is meant.
+    await page.locator(".quick-input-list .monaco-list-row", { hasText: /^TensorStep/ }).click();
     await page.getByRole("button", { name: "Save to launch.json" }).click();
     await page.locator(".tab.active", { hasText: "launch.json" }).waitFor();
     const [saved] = JSON.parse(readFileSync(join(workspace, ".vscode", "launch.json"), "utf8")).configurations;

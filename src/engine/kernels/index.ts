@@ -10,18 +10,21 @@ import { statefulKernels } from "./stateful/index.js";
 import { stringsKernels } from "./strings/index.js";
 import { withFastPath } from "./vectorized/index.js";
 
-const FAMILIES: readonly Kernels[] = [
-  arrayKernels,
-  imageKernels,
-  mathKernels,
-  neuralKernels,
-  quantizationKernels,
-  restoreKernels,
-  sparseKernels,
-  statefulKernels,
-  stringsKernels,
-];
+/** By their headings in docs/ops.md. */
+export const FAMILIES: Readonly<Record<string, Kernels>> = {
+  Arrays: arrayKernels,
+  Mathematics: mathKernels,
+  "Neural networks": neuralKernels,
+  "Variables, optimizers, containers, random numbers and logging": statefulKernels,
+  Checkpoints: restoreKernels,
+  Images: imageKernels,
+  Quantization: quantizationKernels,
+  "Sparse and ragged tensors": sparseKernels,
+  "Strings and Examples": stringsKernels,
+};
 
 export const KERNELS: ReadonlyMap<string, Kernel> = new Map(
-  FAMILIES.flatMap((family) => Object.entries(family)).map(([op, kernel]) => [op, withFastPath(op, kernel)]),
+  Object.values(FAMILIES)
+    .flatMap((family) => Object.entries(family))
+    .map(([op, kernel]) => [op, withFastPath(op, kernel)]),
 );

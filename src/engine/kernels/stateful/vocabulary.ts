@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
-import { messageOf, OpError } from "../../errors.js";
+import { OpError } from "../../errors.js";
+import { fileError } from "../../formats/files.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { DType } from "../../tensor/dtype.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
@@ -15,7 +16,7 @@ function linesOf(path: string): string[] {
   try {
     bytes = readFileSync(path, "latin1");
   } catch (error) {
-    throw new OpError(`The vocabulary cannot be read: ${messageOf(error)}`);
+    throw fileError(`read the vocabulary ${path}`, error);
   }
   // Like TensorFlow, this drops carriage returns but keeps a byte-order mark, which becomes part of the first key.
   const lines = bytes.replaceAll("\r", "").split("\n");
