@@ -59,15 +59,17 @@ test("over many runs the rows are thinned, no extreme is lost, and only new runs
   expect(rows.length).toBeLessThanOrEqual(513);
   expect(rows.map(({ firstRun }) => firstRun)).toEqual([0, ...rows.slice(0, -1).map(({ lastRun }) => lastRun + 1)]);
   expect(rows.slice(-100).every(({ firstRun, lastRun }) => firstRun === lastRun)).toBe(true);
-  expect(rows.filter(({ bad }) => bad)).toMatchObject([{ min: -1, max: 1, bad: 1, firstBadRun: 1234 }]);
+  expect(rows.filter(({ bad }) => bad)).toMatchObject([{ firstRun: 1234, lastRun: 1234, bad: 1, firstBadRun: 1234 }]);
+  expect(rows.find(({ firstRun }) => firstRun === 1230)).toMatchObject({ lastRun: 1230, min: -0.25 });
+  expect(rows.find(({ firstRun }) => firstRun === 1235)).toMatchObject({ max: 1 });
 
   const replayFrom = vi.spyOn(backend, "replayFrom");
   await say("run");
   expect((await history()).rows.at(-1)?.lastRun).toBe(5000);
   expect(replayFrom.mock.calls).toEqual([[4999]]);
 
-  await say("goto 1240");
-  expect((await history()).rows.at(-6)).toMatchObject({ firstRun: 1234, lastRun: 1234, bad: 1 });
+  await say("goto 2240");
+  expect((await history()).rows.at(-6)).toMatchObject({ firstRun: 2234, lastRun: 2234, bad: 0 });
 });
 
 test("a back end that keeps no earlier runs says so", async () => {

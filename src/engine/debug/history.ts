@@ -13,6 +13,7 @@ import type { Scope } from "./scope.js";
 const MAX_ROWS = 512;
 /** The latest runs keep a row each, since that is where a blow-up shows. */
 const RECENT_ROWS = 128;
+const LEAD_UP_ROWS = 32;
 const CACHED_NAMES = 64;
 
 /** The extremes over one run or a stretch of runs, and over every execution in them. What was not observed is absent. */
@@ -169,17 +170,22 @@ function merged(a: HistoryRow | undefined, b: HistoryRow | undefined): HistoryRo
   };
 }
 
-/** Keeps the last `recent` rows, and merges those before them into about `stretches` rows. No extreme is lost. */
+/**
+ * Keeps the last `recent` rows and those that lead up to the first Inf or NaN, and merges the others into about
+ * `stretches` rows. No extreme is lost.
+ */
 export function thinned(rows: readonly HistoryRow[], stretches: number, recent: number): HistoryRow[] {
   if (rows.length <= stretches + recent) return [...rows];
   const older = rows.slice(0, rows.length - recent);
+  const firstBad = rows.findIndex((row) => row.firstBadRun !== undefined);
   // Widths are powers of two, so that the stretches of one thinning nest in those of the next.
   const span = older[older.length - 1].lastRun - older[0].firstRun + 1;
   const width = 2 ** Math.ceil(Math.log2(span / stretches));
-  const byStretch = new Map<number, HistoryRow>();
-  for (const row of older) {
-    const stretch = Math.floor(row.firstRun / width);
-    byStretch.set(stretch, merged(byStretch.get(stretch), row) as HistoryRow);
+  const groups = new Map<string, HistoryRow>();
+  for (const [index, row] of older.entries()) {
+    const isKept = index <= firstBad && index >= firstBad - Math.min(recent, LEAD_UP_ROWS);
+    const group = isKept ? `${index}` : `${Math.floor(row.firstRun / width)} ${index > firstBad}`;
+    groups.set(group, merged(groups.get(group), row) as HistoryRow);
   }
-  return [...byStretch.values(), ...rows.slice(older.length)];
+  return [...groups.values(), ...rows.slice(older.length)];
 }

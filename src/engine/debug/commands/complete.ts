@@ -17,6 +17,7 @@ export function completeLine(typed: string, backend: Backend, settings: Settings
       .filter(([text]) => text.startsWith(last))
       .map(([text, detail]) => ({ label: text, text, replaces: last.length, kind, detail }));
 
+  if (last === "" && words.length === 1) return among(COMMANDS.map(({ names, summary }) => [names[0], summary]));
   if (words.length === 1) {
     const names = COMMANDS.flatMap(({ names, summary }) => names.map((name): Offer => [name, summary]));
     return [...among(names), ...complete(typed, backend).filter(({ text }) => !commandNamed(text))];

@@ -8,6 +8,8 @@ import { Controller, type Stop } from "../controller.js";
 import { Remarks } from "../find.js";
 import { type Reading, Scope } from "../scope.js";
 import { describeFailure, describeFirstBad, describeStop, GENERATED_FEEDS_CAVEAT } from "../sentences.js";
+import { explainEvent, within } from "../why/explain.js";
+import { causeLines, chainLines } from "../why/explanation.js";
 import { type Context, isMove, type Line, type Move } from "./command.js";
 import { execute, namesValue, perform, recognize } from "./interpreter.js";
 import { styled } from "./layout.js";
@@ -17,6 +19,7 @@ import { Settings } from "./settings.js";
 import { unknownCommand } from "./table.js";
 
 const VALUES_SHOWN = 8;
+const SECONDS_FOR_WHY = 5;
 
 /** Stands in for a stop until there is one, so that the graph and restored variables can be looked at. */
 const BEFORE_START: DebugEvent = { kind: "runEnd", run: INIT_RUN, index: -1, fetches: [] };
@@ -105,7 +108,16 @@ export class Repl {
       ...valueLines("input", await scope.inputs()),
       ...valueLines(event.kind === "runEnd" ? "fetch" : "output", await scope.outputs()),
       ...valueLines("wrote", scope.written()),
+      ...(reason === "culprit" || reason === "op_error" ? await this.causeOf(event) : []),
       ...(isFault && this.backend.defaults?.generatedFeeds ? [styled("yellow", GENERATED_FEEDS_CAVEAT)] : []),
+    ];
+  }
+
+  private async causeOf(event: DebugEvent): Promise<Line[]> {
+    const why = await explainEvent(this.backend, event, within(SECONDS_FOR_WHY));
+    return [
+      ...causeLines(why),
+      ...(chainLines(why).length > 0 ? [styled("dim", 'Type "why" for the whole chain.')] : []),
     ];
   }
 
