@@ -1,3 +1,4 @@
+import { UserError } from "../engine/errors.js";
 import type { Model } from "../engine/formats/model.js";
 import { initializerNodes, outputPortsOf } from "../engine/graph/defaults.js";
 import { formatEndpoint } from "../engine/graph/graph.js";
@@ -22,11 +23,29 @@ export interface Graph {
   readonly initializers: readonly string[];
 }
 
-export function publicGraph({ graph, restoresVariables, format }: Model): Graph {
-  let operations: Operation[] | undefined;
-  return {
+const contents = new WeakMap<Graph, { readonly model: Model; operations?: Operation[] }>();
+
+function contentsOf(graph: Graph): { readonly model: Model; operations?: Operation[] } {
+  const found = contents.get(graph);
+  if (!found) throw new UserError("This is not a session's graph. Pass session.graph.");
+  return found;
+}
+
+export function modelOf(graph: Graph): Model {
+  return contentsOf(graph).model;
+}
+
+/** For adding nodes. The session runs the new model from then on. */
+export function replaceModel(graph: Graph, model: Model): void {
+  contents.set(graph, { model });
+}
+
+export function publicGraph(model: Model): Graph {
+  const { restoresVariables, format } = model;
+  const result: Graph = {
     get operations() {
-      return (operations ??= graph.nodes.map((node) => ({
+      const { graph } = modelOf(result);
+      return (contentsOf(result).operations ??= graph.nodes.map((node) => ({
         name: node.name,
         type: node.op,
         inputs: node.inputs.map(formatEndpoint),
@@ -39,7 +58,9 @@ export function publicGraph({ graph, restoresVariables, format }: Model): Graph 
       })));
     },
     get initializers() {
-      return restoresVariables || format === "SavedModel" ? [] : initializerNodes(graph).map(({ name }) => name);
+      return restoresVariables || format === "SavedModel" ? [] : initializerNodes(model.graph).map(({ name }) => name);
     },
   };
+  replaceModel(result, model);
+  return result;
 }

@@ -2,6 +2,7 @@
 export { UserError } from "../engine/errors.js";
 export type { DType } from "../engine/tensor/dtype.js";
 export type { DebugTensorWatch } from "../engine/watches/watch.js";
+export { gradients, GradientsDebugger, type GradientsOptions, gradientValuesFromDump } from "./gradients.js";
 export type { Graph, Operation } from "./graph.js";
 export { LocalCLIDebugHook, LocalCLIDebugWrapperSession, type LocalCLIOptions, type TensorDatum } from "./local-cli.js";
 export {

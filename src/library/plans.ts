@@ -22,8 +22,8 @@ export class Plans {
   private readonly names: TensorNames;
 
   constructor(
-    private readonly model: Model,
-    signatureName: string | undefined,
+    readonly model: Model,
+    readonly signatureName: string | undefined,
   ) {
     this.names = new TensorNames(model, signatureName);
   }

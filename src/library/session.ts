@@ -12,7 +12,7 @@ import { Publisher } from "../engine/watches/publisher.js";
 import { finishPolitely } from "../engine/work.js";
 import { driverOf } from "./driver.js";
 import { fetchNames, isPlainObject, mapFetches } from "./fetches.js";
-import { type Graph, publicGraph } from "./graph.js";
+import { type Graph, modelOf, publicGraph } from "./graph.js";
 import { Plans } from "./plans.js";
 import { type Feeds, type Fetched, type Fetches, OpError, type RunOptions, type SessionLike } from "./run-types.js";
 import { publicTensor } from "./tensor.js";
@@ -35,7 +35,7 @@ const printToStderr = (text: string): void => void process.stderr.write(text);
 /** Runs a graph in TensorStep's own executor. Variables last from run to run. */
 export class Session implements SessionLike {
   readonly graph: Graph;
-  private readonly plans: Plans;
+  private plans: Plans;
   private readonly publisher: Publisher;
   private readonly print: (text: string) => void;
   /** Absent once it is closed. */
@@ -77,6 +77,8 @@ export class Session implements SessionLike {
     if (!state) throw new UserError("This session is closed. Open another.");
     if (!isPlainObject(feeds)) throw new UserError("Feeds must be an object of values by name, such as { x: [1, 2] }.");
     options.signal?.throwIfAborted();
+    const model = modelOf(this.graph);
+    if (model !== this.plans.model) this.plans = new Plans(model, this.plans.signatureName);
     const job = this.plans.jobFor(fetchNames(fetches), feeds);
     const runIndex = this.runCount++;
 

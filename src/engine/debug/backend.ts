@@ -35,6 +35,13 @@ export interface RunRequest {
 
 export type ChangeTarget = { readonly node: GraphNode; readonly slot: number } | { readonly variable: string };
 
+/** The gradient by `x` of the sum of y's elements, each times its weight. */
+export interface GradientRequest {
+  readonly y: ChangeTarget;
+  readonly x: ChangeTarget;
+  weightsFor(y: Tensor): Tensor;
+}
+
 /**
  * A program under the debugger. It advances from event to event, and reads tensors as of the last event that it gave.
  * Breakpoints, stepping and the culprit rule are the controller's. Every run ends in a `runEnd` event.
@@ -72,6 +79,10 @@ export interface Backend extends EventSource {
   readonly earliestRun?: number;
   /** Replaces a value from the last event on, and forgets what came after. */
   change?(target: ChangeTarget, value: Tensor): Promise<void>;
+  /** Differentiates the current run, with no effect on it. */
+  gradient?(request: GradientRequest): Promise<NamedValue & { readonly note?: string }>;
+  /** The tensor that a key of the running signature names. */
+  tensorOfKey?(key: string): ChangeTarget | undefined;
   /** Whether the user has replaced any value. */
   readonly hasChanges?: boolean;
   /** Rises with each change, so that what was learnt from replays can be dropped. */

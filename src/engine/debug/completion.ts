@@ -27,7 +27,7 @@ export function complete(typed: string, backend: Backend): Completion[] {
 
   if (!isInBackticks) {
     for (const word of EXPRESSION_WORDS) if (word.startsWith(prefix)) offer(word, word, "keyword");
-    for (const [name, { parameters }] of BUILTINS)
+    for (const [name, { parameters }] of [...BUILTINS, ["grad", { parameters: ["y", "x"] }] as const])
       if (name.startsWith(prefix)) offer(name, name, "function", `(${parameters.join(", ")})`);
   }
   const names = [...backend.variables().map(({ name }) => ({ name, op: "variable" })), ...backend.nodes()];

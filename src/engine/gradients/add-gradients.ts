@@ -14,16 +14,24 @@ export interface GraphWithGradients {
   readonly graph: Graph;
   /** The name of each x's gradient, or `undefined` where no gradient flows from it to a y. */
   readonly gradients: (string | undefined)[];
+  /** The gradients of the watched tensors that lie between an x and a y, by those tensors' names. */
+  readonly watched: ReadonlyMap<string, string>;
   /** The ops whose `tf.custom_gradient` is not in the file. They were differentiated as they are computed. */
   readonly customized: readonly string[];
 }
 
-/** Like `tf.gradients`: differentiates the sum of all elements of the ys, each times its element of `weights`. */
+export interface GradientOptions {
+  /** For each y, the tensor that holds its initial gradient. */
+  readonly weights?: readonly string[];
+  readonly isWatched?: (tensorName: string) => boolean;
+}
+
+/** Like `tf.gradients`: differentiates the sum of all elements of the ys. */
 export function addGradients(
   original: Graph,
   ys: readonly string[],
   xs: readonly string[],
-  weights?: readonly string[],
+  { weights, isWatched }: GradientOptions = {},
 ): GraphWithGradients {
   if (weights && weights.length !== ys.length)
     throw new UserError(
@@ -48,13 +56,21 @@ export function addGradients(
     outputs: terms.of(name),
   }));
   const backpropagation = new Backpropagation(b);
-  const results = backpropagation.gradients(operations, seeds, sources);
+  const watched = operations.flatMap(({ outputs }) => outputs).filter((term) => isWatched?.(fullName(term)));
+  const results = backpropagation.gradients(operations, seeds, sources, watched);
+  const names = results.map((term) => term && fullName(term));
+  const alongTheWay = names.slice(xs.length);
   const node = [...graph.def.node, ...neededFor(results, b.nodes)];
   return {
     graph: new Graph({ node, library: graph.def.library, versions: graph.def.versions }),
-    gradients: results.map((term) => term && formatEndpoint(parseEndpoint(term.name))),
+    gradients: names.slice(0, xs.length),
+    watched: new Map(alongTheWay.flatMap((name, index) => (name ? [[fullName(watched[index]), name]] : []))),
     customized: backpropagation.customized,
   };
+}
+
+function fullName({ name }: Term): string {
+  return formatEndpoint(parseEndpoint(name));
 }
 
 /** Rules make the gradients of all inputs, whether or not an x lies behind them. */

@@ -23,15 +23,24 @@ export class Backpropagation {
     this.root = b.scope;
   }
 
-  /** `operations` has each op after its inputs. An x from which no gradient path leads to a y gets `undefined`. */
-  gradients(operations: readonly Operation[], seeds: readonly Seed[], xs: readonly Term[]): InputGradients {
-    return this.sweep(operations, seeds, xs, (name) => (this.b.scope = this.root + (name && `/${name}_grad`)));
+  /**
+   * The gradients of the xs, then those that pass the watched tensors on the way. `undefined` says that none flows.
+   * `operations` has each op after its inputs.
+   */
+  gradients(
+    operations: readonly Operation[],
+    seeds: readonly Seed[],
+    xs: readonly Term[],
+    watched: readonly Term[] = [],
+  ): InputGradients {
+    return this.sweep(operations, seeds, xs, watched, (name) => (this.b.scope = this.root + (name && `/${name}_grad`)));
   }
 
   private sweep(
     operations: readonly Operation[],
     seeds: readonly Seed[],
     xs: readonly Term[],
+    watched: readonly Term[] = [],
     enterScope?: (forwardName: string) => void,
   ): InputGradients {
     const varying = dependentsOf(xs, operations);
@@ -56,7 +65,7 @@ export class Backpropagation {
       this.differentiate(operation, dys).forEach((gradient, index) => receive(inputs[index], gradient));
     }
     enterScope?.("");
-    return xs.map(total);
+    return [...xs, ...watched].map(total);
   }
 
   private differentiate(operation: Operation, dys: InputGradients): InputGradients {

@@ -1,4 +1,12 @@
-import type { Backend, ChangeTarget, EventSource, Produced, RunRequest, Sources } from "../../debug/backend.js";
+import type {
+  Backend,
+  ChangeTarget,
+  EventSource,
+  GradientRequest,
+  Produced,
+  RunRequest,
+  Sources,
+} from "../../debug/backend.js";
 import { GraphSources } from "../../debug/graph-sources.js";
 import type { Reading } from "../../debug/scope.js";
 import { UserError } from "../../errors.js";
@@ -6,7 +14,7 @@ import { Execution } from "../../executor/execution.js";
 import type { Program } from "../../executor/program.js";
 import type { State } from "../../executor/state.js";
 import { comparePositions, type DebugEvent, INIT_RUN, type Position } from "../../graph/events.js";
-import type { GraphNode } from "../../graph/graph.js";
+import { formatEndpoint, type GraphNode, parseEndpoint } from "../../graph/graph.js";
 import type { NodeDef } from "../../graph/messages.js";
 import type { Defaults, Output } from "../../launch.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -166,6 +174,28 @@ export class EmbeddedBackend implements Backend {
     this.snapshots.dropAfter(current.run);
     this.frontier = current;
     this.revision++;
+  }
+
+  async gradient(request: GradientRequest): Promise<Reading> {
+    const { gradientInRun } = await import("../../gradients/run-gradient.js");
+    const execution = this.execute(() => {});
+    const run = {
+      graph: this.job.model.graph,
+      next: () => this.advance(execution),
+      stopIndex: this.lastDone,
+      hasChanges: this.changes.some((change) => change.run === this.start.run && "node" in change.target),
+    };
+    return finishPolitely(gradientInRun(run, request));
+  }
+
+  tensorOfKey(key: string): ChangeTarget | undefined {
+    const { model, main, feeds } = this.job;
+    const inputs = [...model.signatures.values()].flatMap((signature) => signature.inputs.get(key)?.tensor ?? []);
+    const endpoint =
+      main.fetches.find(({ label }) => label === key) ??
+      inputs.map(parseEndpoint).find((input) => feeds.has(formatEndpoint(input)));
+    const node = endpoint && model.graph.node(endpoint.node);
+    return node && { node, slot: endpoint.slot };
   }
 
   get hasChanges(): boolean {

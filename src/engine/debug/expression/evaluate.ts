@@ -9,6 +9,7 @@ import { didYouMean, plural } from "../../wording.js";
 import type { Reading, Scope } from "../scope.js";
 import { applyBinary, applyUnary, asLiteral, realsOf } from "./arithmetic.js";
 import { BUILTINS } from "./functions.js";
+import { GRAD_USAGE, gradientAt } from "./gradient.js";
 import { indexIn, select, type Selector } from "./indexing.js";
 import { type Expression, parseExpression, type Subscript, type Template } from "./parse.js";
 
@@ -165,6 +166,8 @@ class Evaluator {
       if (!(index instanceof Tensor) || more.length > 0)
         return refuse(`Pick one of the ${name} first, as in ${name}[0][1:].`);
       reading = pick((await LISTS.get(name)?.(scope)) ?? [], indexIn(index), name.slice(0, -1), scope);
+    } else if (expression.kind === "call" && expression.name === "grad") {
+      reading = await this.gradient(expression);
     } else {
       reading = { name: "", value: await this.compute(expression) };
     }
@@ -218,6 +221,17 @@ class Evaluator {
     const values = await this.each(given, async (arg) => (arg && !isNone(arg) ? this.tensor(arg) : undefined));
     if (!values[0]) refuse(`${name} takes a tensor, not None.`);
     return builtin.apply(values as Tensor[], name);
+  }
+
+  private async gradient({ args, keywords }: Extract<Expression, { kind: "call" }>): Promise<Reading> {
+    if (args.length !== 2 || keywords.size > 0) refuse(GRAD_USAGE);
+    const [y, x] = args;
+    const part = y.kind === "index" && !isListItem(y) ? y : { target: y, subscripts: [] };
+    const nameOf = async (arg: Expression): Promise<string> =>
+      arg.kind === "tensor" || (arg.kind === "word" && arg.name !== "out")
+        ? arg.name
+        : (await new Evaluator(this.scope).named(arg)).name || refuse(GRAD_USAGE);
+    return gradientAt(this.scope, await nameOf(part.target), await this.selectors(part.subscripts), await nameOf(x));
   }
 
   selectors(subscripts: readonly Subscript[]): Promise<Selector[]> {

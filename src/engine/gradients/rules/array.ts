@@ -33,8 +33,7 @@ function join(backward: Backward, axis: Term): Term {
 
 const RESHAPING: Rules = {
   ...each(
-    `Identity RefIdentity Snapshot EnsureShape PlaceholderWithDefault ReadVariableOp Print DebugIdentityV2
-    DebugGradientIdentity DebugGradientRefIdentity`,
+    `Identity RefIdentity EnsureShape PlaceholderWithDefault ReadVariableOp Print DebugGradientIdentity`,
     ({ dy }) => dy,
   ),
   IdentityN: ({ dys }) => dys,
@@ -98,7 +97,7 @@ const PICKING: Rules = {
 
 /** The gradient flows only in the branch that was taken. The other branch's gradient ops do not run. */
 const BRANCHING: Rules = {
-  ...each("Switch RefSwitch", (backward) => backward.b.op("Merge", allGradients(backward))),
+  Switch: (backward) => backward.b.op("Merge", allGradients(backward)),
   Merge: ({ b, dy, inputs, outputs: [, taken] }) =>
     inputs.map((_, index) => b.outputsOf("Switch", [dy, b.op("Equal", [taken, index])])[1]),
 };
