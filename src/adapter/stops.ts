@@ -1,6 +1,7 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import type { Backend } from "../engine/debug/backend.js";
 import type { Stop } from "../engine/debug/controller.js";
+import { describeForwardOp } from "../engine/debug/forward-op.js";
 import { describeFirstBad, describeOrigin, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/debug/sentences.js";
 import { explainEvent, within } from "../engine/debug/why/explain.js";
 import { causeLines, chainLines } from "../engine/debug/why/explanation.js";
@@ -49,7 +50,9 @@ export async function exceptionInfo(
     .map(describeFirstBad)
     .find((text) => text !== undefined);
   const why = await explainEvent(backend, stop.event, within(SECONDS_FOR_WHY));
+  const forward = describeForwardOp(stop.event.node, backend);
   const details = [
+    forward && `It is part of the gradient of ${forward}.`,
     ...causeLines(why),
     firstBad && `The first is ${firstBad}.`,
     ...chainLines(why),

@@ -1,6 +1,7 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import { attributesOf } from "../engine/debug/attributes.js";
 import { elementsOf } from "../engine/debug/expression/evaluate.js";
+import { describeForwardOp } from "../engine/debug/forward-op.js";
 import type { Reading, Scope } from "../engine/debug/scope.js";
 import { UserError } from "../engine/errors.js";
 import { INIT_RUN, type NamedValue } from "../engine/graph/events.js";
@@ -149,12 +150,16 @@ function fact(name: string, value: string | number | undefined): DebugProtocol.V
   ];
 }
 
-function attributeRows({ entry }: Scope): DebugProtocol.Variable[] {
+function attributeRows({ entry, backend }: Scope): DebugProtocol.Variable[] {
   if (!entry) return [];
   const attributes = attributesOf(entry.node).flatMap(({ name, text, isDefault }) =>
     fact(name, isDefault ? `${text} (default)` : text),
   );
-  return [...attributes, ...fact("device", entry.node.def.device)];
+  return [
+    ...attributes,
+    ...fact("device", entry.node.def.device),
+    ...fact("forward op", describeForwardOp(entry.node, backend)),
+  ];
 }
 
 function runRows({ event, entry, iteration, backend }: Scope): DebugProtocol.Variable[] {

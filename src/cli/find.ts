@@ -4,6 +4,8 @@ import type { Backend } from "../engine/debug/backend.js";
 import type { Stop } from "../engine/debug/controller.js";
 import type { Origin } from "../engine/debug/culprit.js";
 import { findCulprit, type Finding } from "../engine/debug/find.js";
+import { describeForwardOp } from "../engine/debug/forward-op.js";
+import { forwardOf } from "../engine/gradients/forward.js";
 import { type Reading, Scope } from "../engine/debug/scope.js";
 import {
   describeCulprit,
@@ -66,6 +68,7 @@ function findingJson({ verdict, failure, details, remarks }: Finding<Scene>, bac
     slot: origin.slot,
     ...origin.counts,
     variable: origin.variable,
+    forwardOp: forwardOf(origin.node, backend)?.name,
     ...fileLocation(backend, origin.node),
   });
   return {
@@ -101,6 +104,7 @@ function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>,
 
 function showScene({ node, inputs, outputs }: Scene, backend: Backend): string[] {
   const location = fileLocation(backend, node);
+  const forward = node && describeForwardOp(node, backend);
   const row = (label: string, text: string): string => `  ${paint.dim(label.padEnd(7))}${text}`;
   const tensorRow = (label: string, { name, value }: Reading): string =>
     row(
@@ -110,6 +114,7 @@ function showScene({ node, inputs, outputs }: Scene, backend: Backend): string[]
   return [
     ...(location ? [row("at", paint.plain(`${shortPath(location.file)}:${location.line}`))] : []),
     ...(node?.functionName ? [row("in", paint.plain(`the function ${node.functionName}`))] : []),
+    ...(forward ? [row("for", paint.plain(`the gradient of ${forward}`))] : []),
     ...inputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("input", reading)),
     ...outputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("output", reading)),
   ];
