@@ -35,6 +35,8 @@ for (const [suite, args] of chosen(process.argv.slice(2))) {
     },
   });
   console.log(`\n${suite}`);
-  const { status } = spawnSync(process.execPath, [...process.execArgv, outfile, ...args], { stdio: "inherit" });
+  const { status } = spawnSync(process.execPath, [...process.execArgv, "--expose-gc", outfile, ...args], {
+    stdio: "inherit",
+  });
   if (status !== 0) process.exitCode = 1;
 }

@@ -30,6 +30,8 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     const lines = readFileSync(join(workspace, "classifier.pbtxt"), "utf8").split("\n");
     await page.getByRole("treeitem", { name: "classifier.pbtxt" }).dblclick();
     await page.locator(".editor-instance .view-line").first().waitFor();
+    // F9 does nothing until the editor has registered the extension's language.
+    await page.locator(".statusbar", { hasText: "TensorFlow Text Proto" }).waitFor();
     await quickOpen(page, `:${lines.indexOf('  op: "Softmax"') + 1}`, /line/i);
     await page.keyboard.press("F9");
     await page.locator(".codicon-debug-breakpoint").first().waitFor();
@@ -64,6 +66,18 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     );
     await screenshot(page, "culprit");
     await stopDebugging();
+  });
+
+  it("ends its walkthrough at a stop", async () => {
+    const { page } = workbench;
+    await quickOpen(page, ">Welcome: Open Walkthrough", "Open Walkthrough");
+    await page.locator(".quick-input-list .monaco-list-row", { hasText: "Find Your First NaN" }).click();
+    await page.locator(".getting-started-step", { hasText: "Stop at the culprit" }).click();
+    await page.getByRole("button", { name: "Debug the Example", exact: true }).click();
+    await expect.poll(() => page.locator(".exception-widget").innerText(), { timeout: 30_000 }).toContain("in run 8");
+    await screenshot(page, "walkthrough");
+    await stopDebugging();
+    await quickOpen(page, ">View: Close All Editor Groups", "Close All Editor Groups");
   });
 
   it("debugs the open graph with no launch.json, and says that the feeds are generated", async () => {

@@ -1,0 +1,131 @@
+// How the debugger's own work grows with the graph and with the number of runs. Each row compares it with itself.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Frames } from "../../src/adapter/frames.js";
+import { ClientSources } from "../../src/adapter/sources.js";
+import { Variables } from "../../src/adapter/variables.js";
+import { openBackend } from "../../src/engine/backends/open.js";
+import { Controller, type Stop } from "../../src/engine/debug/controller.js";
+import { readTextMessage } from "../../src/engine/formats/text/read.js";
+import { graphSchema } from "../../src/engine/graph/schema.js";
+import type { LaunchConfiguration } from "../../src/engine/launch.js";
+import { diagnose } from "../../src/language/diagnostics.js";
+import { analyze } from "../../src/language/document.js";
+import { type Contender, milliseconds, printTable, race, ratio } from "../support/race.js";
+import { inScratchFolder } from "../support/scratch.js";
+
+const ROUNDS = 5;
+const FLOAT = 'attr { key: "dtype" value { type: DT_FLOAT } }';
+const constant = (name: string, size: number): string =>
+  `node { name: "${name}" op: "Const" ${FLOAT} attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: ${size} } } float_val: 1 } } } }\n`;
+
+function chain(nodes: number): string {
+  const link = (index: number): string =>
+    `node { name: "n${index + 1}" op: "Neg" input: "n${index}" attr { key: "T" value { type: DT_FLOAT } } }\n`;
+  return constant("n0", 4) + Array.from({ length: nodes - 1 }, (_, index) => link(index)).join("");
+}
+
+/** Adds 1 to a variable of `size` floats in each run. */
+function counter(size: number): string {
+  return `${constant("one", size)}
+    node { name: "w" op: "VarHandleOp" ${FLOAT} attr { key: "shape" value { shape { dim { size: ${size} } } } } }
+    node { name: "w/Assign" op: "AssignVariableOp" input: ["w", "one"] ${FLOAT} }
+    node { name: "add" op: "AssignAddVariableOp" input: ["w", "one"] ${FLOAT} }`;
+}
+
+async function open(config: LaunchConfiguration): Promise<Controller> {
+  return new Controller(await openBackend(config, { program() {}, notice() {} }));
+}
+
+function repeated(work: () => unknown): Contender {
+  return async (times) => {
+    for (let i = 0; i < times; i++) await work();
+  };
+}
+
+/** A step, and all that an editor then asks for: twenty frames, and every scope of the first. */
+async function stepping(program: string): Promise<Contender> {
+  const controller = await open({ program, runs: 1e9 });
+  const [frames, variables] = [new Frames(() => new ClientSources({})), new Variables()];
+  return repeated(async () => {
+    const { event } = (await controller.resume("over")) as Stop;
+    const [top] = frames.page(controller.backend, event, 0, 20).stackFrames;
+    for (const scope of variables.scopes(frames.scopeOf(top.id))) await variables.children(scope);
+    frames.clear();
+    variables.clear();
+  });
+}
+
+/** From the first op of a run to the last op of the run before, and forward again. */
+async function steppingBack(program: string, run: number): Promise<Contender> {
+  const controller = await open({ program, targets: ["add"], runs: run + 1 });
+  await controller.goto(run);
+  return repeated(async () => {
+    if ((await controller.reverse("over"))?.event.run !== run - 1)
+      throw new Error("Step Back did not reach the run before");
+    await controller.resume("over");
+  });
+}
+
+async function heldAfter(config: LaunchConfiguration): Promise<string> {
+  const held = (): number => {
+    for (let pass = 0; pass < 2; pass++) gc?.();
+    return process.memoryUsage().heapUsed + process.memoryUsage().arrayBuffers;
+  };
+  const before = held();
+  const controller = await open(config);
+  await controller.resume("continue");
+  const bytes = held() - before;
+  // This keeps the controller alive until it has been weighed.
+  if (controller.current?.run !== (config.runs ?? 1) - 1) throw new Error("The program ended early");
+  return `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}
+
+export function run(): Promise<void> {
+  return inScratchFolder(async (folder) => {
+    const file = (name: string, content: string | Uint8Array): string => {
+      writeFileSync(join(folder, name), content);
+      return join(folder, name);
+    };
+    const text = (nodes: number): string => file(`${nodes}.pbtxt`, chain(nodes));
+    const binary = (nodes: number): string => {
+      const type = graphSchema("GraphDef");
+      return file(`${nodes}.pb`, type.encode(readTextMessage<object>(chain(nodes), type, "chain").message).finish());
+    };
+    const loading = (program: string): Contender => repeated(() => open({ program }));
+    const diagnosing = (source: string): Contender => repeated(() => diagnose(analyze(source)));
+    const [small, large] = [file("small.pbtxt", counter(1000)), file("large.pbtxt", counter(2 ** 22))];
+
+    const rows: Record<string, string>[] = [];
+    async function compare(
+      work: string,
+      sizes: [number, number],
+      make: (size: number) => Contender | Promise<Contender>,
+    ): Promise<void> {
+      const laps = await race({ less: await make(sizes[0]), more: await make(sizes[1]) }, ROUNDS);
+      const [less, more] = sizes.map((size) => size.toLocaleString("en-US"));
+      rows.push({
+        Work: work,
+        Small: `${less}: ${milliseconds(laps.less)}`,
+        Large: `${more}: ${milliseconds(laps.more)}`,
+        Ratio: ratio(laps.more, laps.less),
+      });
+    }
+    await compare("A step with its stack and variables, by nodes", [1000, 100_000], (nodes) => stepping(text(nodes)));
+    await compare("A step back into the run before, by runs", [1000, 10_000], (runs) => steppingBack(small, runs));
+    await compare("Loading and planning a binary graph, by nodes", [10_000, 100_000], (nodes) =>
+      loading(binary(nodes)),
+    );
+    await compare("Loading and planning a text graph, by nodes", [10_000, 100_000], (nodes) => loading(text(nodes)));
+    await compare("One edit's diagnostics, by nodes", [10_000, 100_000], (nodes) => diagnosing(chain(nodes)));
+    printTable(rows);
+
+    console.log();
+    const training = (program: string, runs: number): Promise<string> => heldAfter({ program, targets: ["add"], runs });
+    printTable([
+      { Program: "10,000 runs, 4 KB of variables", "Memory held": await training(small, 10_000) },
+      { Program: "1,000,000 runs, 4 KB of variables", "Memory held": await training(small, 1_000_000) },
+      { Program: "300 runs, 16 MiB each of variables and constants, 256 MiB for history", "Memory held": await training(large, 300) },
+    ]);
+  });
+}
