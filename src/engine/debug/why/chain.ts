@@ -12,6 +12,7 @@ import {
   elementOf,
   heldAt,
   isBadElement,
+  isZero,
   type Made,
   madeOf,
   nameOf,
@@ -24,12 +25,13 @@ import type { Draft } from "./explanation.js";
 import { firstBadExecution, spoilingWrite } from "./history.js";
 import { actorText, formulaText, startText } from "./phrases.js";
 import { spoiledBy } from "./probing.js";
-import { findMember, type Group, handedOn, isUpdate, memberOf, type Sources, sourcesOf } from "./sources.js";
+import { findMember, type Group, handedOn, isUpdate, memberOf, membersOf, type Sources, sourcesOf } from "./sources.js";
 import { DeadEnd, type Tape } from "./tape.js";
 
 const MAX_HOPS = 50_000;
 /** After so many rounds of a loop, the chain skips to the round in which the element went bad. */
 const ROUNDS_FOLLOWED = 100;
+const ZEROS_KEPT = 6;
 
 export interface Hop {
   readonly made: Made;
@@ -42,6 +44,8 @@ export interface Chain {
   readonly steps: Draft[];
   /** The op nearest the origin that turned Inf into NaN. */
   meeting?: Hop;
+  /** The zeros that the element met, nearest the origin first. Absent until a step has been taken. */
+  zeros?: Element[];
   origin?: Hop;
 }
 
@@ -70,6 +74,8 @@ export async function followBad(start: Element, tape: Tape, chain: Chain): Promi
     if (!link && !startText(made)) link = sources ? linkAmong(made, sources) : await linkWithoutRule(made, tape);
     if (!link) return void (chain.origin = { made, sources });
     if (link.makesNan) chain.meeting = { made, sources };
+    const zeros = sources?.form === "formula" ? membersOf(sources).filter(isZero) : [];
+    chain.zeros = [...zeros, ...(chain.zeros ?? [])].slice(0, ZEROS_KEPT);
     const isMinor = chain.steps.length > 0 && !link.makesNan && !isStored;
     chain.steps.push(stepOf(made, link.sentence, isMinor));
     element = link.from;
@@ -123,7 +129,7 @@ function linkAmong(made: Made, sources: Sources): Link | undefined {
   const groups = relevantGroups(made, sources);
   if (sources.form === "copy") {
     const from = memberOf(groups[0]);
-    const sentence = `${claimOf(made)} because ${actorText(made)} took it from ${nameOf(from)}.`;
+    const sentence = `${claimOf(made)}, a copy of ${nameOf(from)}.`;
     return { from, sentence };
   }
   const nan = Number.isNaN(made.value) && firstBadMember(groups, Number.isNaN);

@@ -1,7 +1,7 @@
 import { iterationOf, type OpEvent } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { isComplex, kindOf, MIN_NORMAL_FLOAT32 } from "../../tensor/dtype.js";
-import { formatElement, formatRoughly } from "../../tensor/format.js";
+import { formatElement, formatNumber, formatRoughly } from "../../tensor/format.js";
 import { findBad } from "../../tensor/health.js";
 import { unravel } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
@@ -122,7 +122,14 @@ export function valueText(element: Element): string {
   const isSpelledOut = tensor instanceof Tensor && !["float", "int", "uint"].includes(kindOf(tensor.dtype));
   if (isSpelledOut && position !== undefined) return formatElement(tensor, position);
   if (value === undefined) return isBad(tensor) ? "Inf or NaN" : "values that were not recorded";
-  return formatRoughly(value + 0);
+  // A number that only looks round, such as 1.0000001 under Acos, would hide what is wrong with it.
+  const rough = formatRoughly(value + 0);
+  const looksRound = /^-?\d0*$/.test(rough) && Number(rough) !== value;
+  return looksRound ? exactText(element) : rough;
+}
+
+export function exactText({ tensor, value = NaN }: Element): string {
+  return formatNumber(value, dtypeOf(tensor) ?? "float64");
 }
 
 /** `log[0] is -Inf`, or `log holds -Inf` where the element is not known. */

@@ -5,7 +5,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import { isBad } from "../../tensor/value.js";
 import type { Backend } from "../backend.js";
 import type { Birth, Held, Op } from "./births.js";
-import { causeOf } from "./causes.js";
+import { causeOf } from "./causes/index.js";
 import { type Chain, followBad, type Hop } from "./chain.js";
 import { badElementOf, type Element, isBadElement, isZero, stepOf, withElements } from "./element.js";
 import { type Cause, type Draft, type Explanation, finished } from "./explanation.js";
@@ -52,13 +52,13 @@ class Inquiry {
   }
 
   /** Says what the origin did, goes on past it, and looks for a usual cause. */
-  async conclude({ origin, meeting }: Chain): Promise<void> {
+  async conclude({ origin, meeting, zeros }: Chain): Promise<void> {
     if (!origin) return;
     const { tape } = this;
     const fault = faultOf(origin);
     this.steps.push(stepOf(origin.made, describeOrigin(origin, fault)));
     const trail = fault?.suspect ? await this.trace(fault.suspect, fault.trait) : [];
-    this.cause = await causeOf({ tape, origin, meeting, fault, trail });
+    this.cause = await causeOf({ tape, origin, meeting, zeros, fault, trail });
     if (origin.made.position === undefined)
       throw new DeadEnd("The elements were not recorded, so this follows whole tensors and names no element.");
     if (origin.made.birth.isStored && !this.cause)

@@ -4,7 +4,7 @@ import { dtypeOf, isAbsent, type Value } from "../../tensor/value.js";
 import type { Hop } from "./chain.js";
 import { claimOf, type Element, elementOf, isGradient, isZero, type Made, nameOf, valueText } from "./element.js";
 import { actorText, formulaText, limitText, startText } from "./phrases.js";
-import { isUpdate, memberOf } from "./sources.js";
+import { isUpdate, membersOf } from "./sources.js";
 import { largestSource, type Trait } from "./trail.js";
 
 /** What each kind of fault says of the operand at fault, and how it is told where the operands' values are not at hand. */
@@ -116,9 +116,7 @@ function classify({ made, sources }: Hop): Finding | undefined {
   if (canOverflow || (isUpdate(op) && Math.abs(made.value ?? 0) === Infinity)) return ["overflow"];
   if (made.value === undefined && op !== "Sqrt") return undefined;
   const operands =
-    sources?.form === "formula"
-      ? sources.groups.map((group) => memberOf(group))
-      : held.map((operand) => elementOf(operand, undefined));
+    sources?.form === "formula" ? membersOf(sources) : held.map((operand) => elementOf(operand, undefined));
   return CLASSIFIERS.get(op)?.(Number.isNaN(made.value), operands, made);
 }
 
@@ -132,7 +130,9 @@ export function faultOf(origin: Hop): Fault | undefined {
 export function describeOrigin({ made, sources }: Hop, fault: Fault | undefined): string {
   const [claim, actor, start] = [claimOf(made), actorText(made), startText(made)];
   if (start) return `${claim}, ${start}.`;
-  const formula = sources?.form === "formula" ? formulaText(made, sources) : undefined;
+  // An optimizer has too many operands to read.
+  const formula =
+    sources?.form === "formula" && !made.birth.node.op.includes("Apply") ? formulaText(made, sources) : undefined;
   if (fault?.kind === "overflow") {
     const { suspect } = fault;
     const from =
@@ -148,7 +148,7 @@ export function describeOrigin({ made, sources }: Hop, fault: Fault | undefined)
   }
   const isClean = made.op.operands.every(({ value }) => wasChecked(value));
   return isClean
-    ? `${claim}, which ${actor} made by itself.`
+    ? `${claim}, which ${made.birth.variable ? actor : made.birth.node.op} made from finite operands.`
     : `${claim}. Not all the inputs of ${actor} were recorded, and those that were are finite.`;
 }
 

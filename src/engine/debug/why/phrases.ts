@@ -1,7 +1,7 @@
 import { nodeLabel } from "../../graph/graph.js";
 import { dtypeOf } from "../../tensor/value.js";
-import { type Element, isConstant, isInput, type Made, valueText } from "./element.js";
-import { memberOf, type Sources } from "./sources.js";
+import { type Element, exactText, isConstant, isInput, type Made, valueText } from "./element.js";
+import { membersOf, type Sources } from "./sources.js";
 
 const OPERATORS = new Map(
   Object.entries({
@@ -28,11 +28,14 @@ const LARGEST = new Map([
 ]);
 
 /** `0 × -Inf`, `Log(0)`. */
-export function formulaText({ op }: Made, { groups }: Sources): string {
+export function formulaText({ op }: Made, sources: Sources): string {
   const name = op.event.node.op;
-  const values = groups.slice(0, OPERANDS_SHOWN).map((group) => valueText(memberOf(group)));
-  if (groups.length > OPERANDS_SHOWN) values.push("…");
-  const sign = groups.length > 1 ? OPERATORS.get(name) : undefined;
+  const operands = membersOf(sources);
+  let values = operands.slice(0, OPERANDS_SHOWN).map(valueText);
+  if (values[0] === values[1] && !Object.is(operands[0].value, operands[1].value))
+    values = operands.slice(0, OPERANDS_SHOWN).map(exactText);
+  if (operands.length > OPERANDS_SHOWN) values.push("…");
+  const sign = operands.length > 1 ? OPERATORS.get(name) : undefined;
   if (sign === "^" && values[0].startsWith("-")) values[0] = `(${values[0]})`;
   return sign ? values.join(` ${sign} `) : `${name}(${values.join(", ")})`;
 }

@@ -45,7 +45,7 @@ export function isSelect(op: string): boolean {
 }
 
 /** The operand that an op hands on with its elements in the same order, if it is such an op. */
-export function handedOn({ op: { event, operands, results }, birth }: Made): Held | undefined {
+export function handedOn({ op: { event, operands, results }, birth }: Pick<Made, "op" | "birth">): Held | undefined {
   const result = results[birth.list === "writes" ? event.outputs.length + birth.slot : birth.slot];
   if (result?.birth && (result.birth.index < event.index || result.birth.isStored)) return result;
   const { op } = event.node;
@@ -173,6 +173,11 @@ function copyOf(made: Made, held: Held, position: number): Sources | undefined {
 
 export function memberOf({ held, positions }: Group, index = 0): Element {
   return elementOf(held, positions[index]);
+}
+
+/** The first member of each group, which for a formula is all there is. */
+export function membersOf({ groups }: Sources): Element[] {
+  return groups.map((group) => memberOf(group));
 }
 
 /** The index of the group's first member that passes, or -1. */

@@ -20,7 +20,7 @@ import {
 import type { Draft } from "./explanation.js";
 import { actorText, formulaText, startText } from "./phrases.js";
 import { isMovement } from "./probing.js";
-import { bestMember, findMember, handedOn, memberOf, type Sources, sourcesOf } from "./sources.js";
+import { bestMember, findMember, handedOn, memberOf, membersOf, sourcesOf } from "./sources.js";
 import type { Tape } from "./tape.js";
 
 /** What is wrong with a finite value. A trail goes back for as long as the values have it. */
@@ -33,10 +33,6 @@ const STEPS_SHOWN = 4;
 
 const DIVISIONS = new Set(["RealDiv", "Div", "DivNoNan", "FloorDiv"]);
 const UNDERFLOWS = new Set(["Exp", "Sigmoid", "Softplus", "Square", "Mul", "Pow", "RealDiv", "Div"]);
-
-function membersOf({ groups }: Sources): Element[] {
-  return groups.map((group) => memberOf(group));
-}
 
 function magnitude({ value }: Element): number {
   return Math.abs(value ?? 0);

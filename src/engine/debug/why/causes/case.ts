@@ -1,0 +1,70 @@
+import type { Held, Op } from "../births.js";
+import type { Hop } from "../chain.js";
+import { type Element, tensorName } from "../element.js";
+import type { Fault, FaultKind } from "../fault.js";
+import { handedOn, membersOf } from "../sources.js";
+import type { Tape } from "../tape.js";
+
+/** All that the rules judge by. */
+export interface Case {
+  readonly tape: Tape;
+  /** The op that was given no bad element. */
+  readonly origin: Hop;
+  readonly fault?: Fault;
+  /** The op after it that turned Inf into NaN. */
+  readonly meeting?: Hop;
+  /** The zeros that the bad element met after its origin. Absent if the chain began at the origin. */
+  readonly zeros?: readonly Element[];
+  /** What made the origin's operand zero, negative or large. */
+  readonly trail: readonly Hop[];
+}
+
+type Finding = string | false | undefined;
+
+export interface Rule {
+  readonly id: string;
+  /** The faults that it may explain. Any, if absent. */
+  readonly faults?: readonly FaultKind[];
+  /** The cause, in a sentence, if the evidence shows it. */
+  match(evidence: Case): Finding | Promise<Finding>;
+  readonly fix: string;
+}
+
+export const DIVIDING: readonly FaultKind[] = ["zeroOverZero", "divisionByZero", "divisionByZeroOrTiny"];
+export const BELOW_ZERO: readonly FaultKind[] = ["logOfNegative", "rootOfNegative"];
+
+export function opOf(step: Hop | Op | undefined): string {
+  return (step && ("made" in step ? step.made.op : step).event.node.op) ?? "";
+}
+
+export function operandsOf(hop: Hop | undefined): Element[] {
+  return hop?.sources?.form === "formula" ? membersOf(hop.sources) : [];
+}
+
+export function culpritName({ origin }: Case): string {
+  return origin.made.birth.node.name;
+}
+
+/** The hops of the trail that compute something, without those that only move or cast a value. */
+export function computing({ trail }: Case): Hop[] {
+  return trail.filter(({ made, sources }, index) => {
+    if (made.birth.node.op === "Cast" && index < trail.length - 1) return false;
+    return sources ? sources.form !== "copy" : index === trail.length - 1 || made.birth.isStored || !handedOn(made);
+  });
+}
+
+export function suspectName(evidence: Case): string {
+  const birth = computing(evidence)[0]?.made.birth ?? evidence.fault?.suspect?.birth;
+  return birth ? tensorName(birth) : "its operand";
+}
+
+/** The op that computed a tensor, behind any that only reshape or cast it. */
+export async function makerOf({ birth }: Pick<Held, "birth">, tape: Tape): Promise<Op | undefined> {
+  while (birth) {
+    const op = await tape.opAt(birth);
+    const handed = birth.isStored ? undefined : handedOn({ op, birth });
+    if (!handed && opOf(op) !== "Cast") return op;
+    birth = (handed ?? op.operands[0])?.birth;
+  }
+  return undefined;
+}
