@@ -112,7 +112,8 @@ export function explainEvent(backend: Backend, event: DebugEvent, options?: WhyO
   const inquiry = new Inquiry(new Tape(backend, event.run, options));
   return inquiry.answer(async () => {
     if (event.kind === "op" && event.status === "failed") return explainFailure(event, inquiry);
-    if (event.kind === "op" && event.status === "running") return;
+    const named = event.kind === "op" ? (event.writes ?? []) : event.fetches;
+    if (!named.some(({ value }) => isBad(value)) && !(event.kind === "op" && event.outputs.some(isBad))) return;
     const { tape } = inquiry;
     const symptoms = await symptomsFrom(event, tape);
     const own = event.kind === "op" ? resultsOf(await tape.opAt(event)) : symptoms;
