@@ -198,11 +198,10 @@ describe("the front ends", () => {
     const config = { program, fetches: ["out", "print"], targets: ["train"], runs: 9 };
     const editor = await Editor.debug(config, { nodes: [{ name: "out", hitCondition: "% 4" }] });
     await editor.outcome();
-    const outputs = () => editor.events.filter(({ event }) => event === "output").map(({ body }) => body.output);
-    const printed = outputs();
-    expect(printed.join()).toContain("nan");
+    const printed = editor.output;
+    expect(printed).toContain("-inf");
     expect(await editor.evaluate("why out[1]", "repl")).toContain("Cause: ");
-    expect([await editor.node(), await editor.evaluate("run"), outputs()]).toEqual(["out", "3", printed]);
+    expect([await editor.node(), await editor.evaluate("run"), editor.output]).toEqual(["out", "3", printed]);
     await editor.move("continue");
     expect(await editor.evaluate("run")).toBe("7");
   });
