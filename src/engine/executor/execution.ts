@@ -8,7 +8,8 @@ import type { Work } from "../work.js";
 import { RunContext, type Surroundings } from "./context.js";
 import type { Block, Loop, Plan, Step } from "./plan.js";
 import type { Program } from "./program.js";
-import { checkInputTypes, isTruthy, route, scalarOf, type Tokens } from "./routing.js";
+import { scalarOf } from "../kernels/checks.js";
+import { checkInputTypes, isTruthy, route, type Tokens } from "./routing.js";
 import { type State, variableIn } from "./state.js";
 
 export const MAX_CALL_DEPTH = 200;
@@ -175,7 +176,10 @@ export class Execution {
     if (role === "call") return yield* call(callees[0], inputs);
     if (role === "if") return yield* call(callees[isTruthy(inputs[0]) ? 0 : 1], inputs.slice(1));
     if (role === "case")
-      return yield* call(callees[scalarOf(inputs[0], "branch index")] ?? callees[callees.length - 1], inputs.slice(1));
+      return yield* call(
+        callees[scalarOf("The branch index", inputs[0])] ?? callees[callees.length - 1],
+        inputs.slice(1),
+      );
 
     let carried = inputs;
     for (let iteration = 0; ; iteration++) {

@@ -1,4 +1,5 @@
 import { OpError } from "../errors.js";
+import { scalarOf } from "../kernels/checks.js";
 import { formatShape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Step } from "./plan.js";
@@ -10,7 +11,7 @@ export type Tokens = readonly (Tensor | undefined)[];
 export function route({ role, node, outputPorts }: Step, inputs: Tokens): Tokens {
   switch (role) {
     case "switch": {
-      const chosen = scalarOf(inputs[1] as Tensor, "predicate");
+      const chosen = scalarOf("The predicate", inputs[1] as Tensor);
       const taken = chosen >= 0 && chosen < outputPorts.length ? chosen : outputPorts.length - 1;
       return outputPorts.map((_, slot) => (slot === taken ? inputs[0] : undefined));
     }
@@ -30,12 +31,6 @@ export function route({ role, node, outputPorts }: Step, inputs: Tokens): Tokens
     default:
       return inputs;
   }
-}
-
-export function scalarOf(tensor: Tensor, what: string): number {
-  if (tensor.rank > 0)
-    throw new OpError(`The ${what} must be a scalar, but has the shape ${formatShape(tensor.shape)}`);
-  return tensor.item();
 }
 
 /** How If and While read a condition: a scalar by its value, and any other tensor by whether it has elements. */

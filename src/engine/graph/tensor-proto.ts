@@ -3,7 +3,7 @@ import { OpError, UnsupportedError } from "../errors.js";
 import { bytesOfTensor, tensorFromBytes } from "../tensor/bytes.js";
 import { type DType, dtypeOfCode, DTYPES, lanesOf } from "../tensor/dtype.js";
 import { formatShape, type PartialShape, type Shape, sizeOf } from "../tensor/shape.js";
-import { copyEntries } from "../tensor/strided.js";
+import { copyEntries } from "../tensor/copy.js";
 import { type Handle, Tensor } from "../tensor/tensor.js";
 import { bytesOf, byteStringOf } from "../tensor/text.js";
 import { bigintOf, numberOf, type ResourceHandleProto, type TensorProto, type TensorShapeProto } from "./messages.js";

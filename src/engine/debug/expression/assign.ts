@@ -3,7 +3,8 @@ import { convert } from "../../tensor/convert.js";
 import { lanesOf } from "../../tensor/dtype.js";
 import { formatType } from "../../tensor/format.js";
 import { broadcastShapes, formatShape, sameShape, type Shape } from "../../tensor/shape.js";
-import { broadcastTo, copyEntries } from "../../tensor/strided.js";
+import { copyEntries, copyOf } from "../../tensor/copy.js";
+import { broadcastTo } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Controller } from "../controller.js";
 import type { Reading, Scope } from "../scope.js";
@@ -39,7 +40,7 @@ export async function assign(
     if (!(error instanceof UserError || error instanceof OpError)) throw error;
     throw new UserError(`The new value does not fit ${formatType(old)}: ${error.message}`);
   }
-  const changed = new Tensor(old.dtype, old.shape, old.data.slice());
+  const changed = copyOf(old);
   const lanes = lanesOf(old.dtype);
   positions.numbers.forEach((position, index) =>
     copyEntries(part.data, index * lanes, changed.data, position * lanes, lanes),

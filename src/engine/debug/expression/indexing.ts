@@ -1,7 +1,8 @@
 import { UserError } from "../../errors.js";
 import { isInteger, lanesOf } from "../../tensor/dtype.js";
 import { formatShape, sameShape, type Shape, sizeOf, stridesOf } from "../../tensor/shape.js";
-import { copyEntries, gatherStrided } from "../../tensor/strided.js";
+import { copyEntries } from "../../tensor/copy.js";
+import { gatherStrided } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 
 /** A subscript with its values known. A tensor is an index, a list of indices or a mask. */

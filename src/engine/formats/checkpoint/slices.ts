@@ -4,7 +4,7 @@ import { type Int64, numberOf } from "../../graph/messages.js";
 import { defineMessages } from "../../graph/schema.js";
 import { lanesOf } from "../../tensor/dtype.js";
 import { ravel, type Shape, sizeOf, unravel } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/strided.js";
+import { copyEntries } from "../../tensor/copy.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 

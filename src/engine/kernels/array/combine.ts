@@ -3,7 +3,7 @@ import { type DType, isBigInt, isComplex, isFloat, isInteger, rounderOf } from "
 import type { Tensor } from "../../tensor/tensor.js";
 import { flush, flushLimit } from "../arithmetic.js";
 import { add, type Complex, div, mul, of, sub } from "../math/complex.js";
-import { copyElements } from "./copy.js";
+import { copyElements } from "../../tensor/copy.js";
 
 /** How a scattered element meets the one that is there. */
 export type Combiner = "update" | "add" | "sub" | "mul" | "div" | "min" | "max";

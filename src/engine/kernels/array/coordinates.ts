@@ -3,8 +3,16 @@ import { lanesOf } from "../../tensor/dtype.js";
 import { formatShape, sizeOf, stridesOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { numbersOf, requireAtLeast, requireMinRank, requireRank, scalarAsVector, scalarOf, shapeOf } from "./checks.js";
-import { copyElements, filled } from "./copy.js";
+import {
+  numbersOf,
+  requireAtLeast,
+  requireMinRank,
+  requireRank,
+  scalarAsVector,
+  scalarOf,
+  shapeOf,
+} from "../checks.js";
+import { copyElements, filled } from "../../tensor/copy.js";
 import { indicesBelow } from "./indexing.js";
 
 const oneHot: Kernel = ([indices, depthInput, on, off], attrs) => {

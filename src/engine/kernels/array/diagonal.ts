@@ -12,8 +12,8 @@ import {
   scalarAsVector,
   scalarOf,
   vectorOf,
-} from "./checks.js";
-import { copyBox, copyElements, copyOf, filled, type Placement, placementIn, readBox } from "./copy.js";
+} from "../checks.js";
+import { copyBox, copyElements, copyOf, filled, type Placement, placementIn, readBox } from "../../tensor/copy.js";
 
 /** The diagonals from `lower` to `upper`. The main one is 0, and those above it are positive. */
 interface Band {

@@ -2,7 +2,7 @@ import { OpError } from "../../errors.js";
 import { formatShape, normalizeAxis } from "../../tensor/shape.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { requireRank, vectorOf } from "./checks.js";
+import { requireRank, vectorOf } from "../checks.js";
 import { gather } from "./indexing.js";
 import { permute } from "./reorder.js";
 

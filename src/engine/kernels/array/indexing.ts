@@ -4,9 +4,9 @@ import { lanesOf } from "../../tensor/dtype.js";
 import { formatShape, normalizeAxis, sameShape, type Shape, sizeOf, unravel } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { choiceOf, formatList, numbersOf, requireMinRank, requireShape, scalarOf, shapeOf } from "./checks.js";
+import { choiceOf, formatList, numbersOf, requireMinRank, requireShape, scalarOf, shapeOf } from "../checks.js";
 import { type Combiner, combineWith } from "./combine.js";
-import { copyElements, copyOf, copyRuns, filled } from "./copy.js";
+import { copyElements, copyOf, copyRuns, filled } from "../../tensor/copy.js";
 
 /** `indices[1,0]`, as messages name one element. */
 function elementName(name: string, position: number, shape: Shape): string {

@@ -3,8 +3,8 @@ import { lanesOf } from "../../tensor/dtype.js";
 import { formatShape, normalizeAxis, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernels } from "../kernel.js";
-import { formatList, requireAtLeast, scalarAsVector, scalarOf, vectorOf } from "./checks.js";
-import { copyRuns } from "./copy.js";
+import { formatList, requireAtLeast, scalarAsVector, scalarOf, vectorOf } from "../checks.js";
+import { copyRuns } from "../../tensor/copy.js";
 
 /** The size along `axis` of shapes laid end to end, which must agree on every other axis. */
 export function joinedSize(shapes: readonly Shape[], axis: number): number {

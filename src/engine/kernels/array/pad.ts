@@ -3,9 +3,9 @@ import type { Attrs } from "../../graph/attrs.js";
 import { formatShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernels } from "../kernel.js";
-import { choiceOf, formatList, marginsOf, requireRank } from "./checks.js";
+import { choiceOf, formatList, marginsOf, requireRank } from "../checks.js";
 import { combineWith } from "./combine.js";
-import { copyBox, filled, placementIn } from "./copy.js";
+import { copyBox, filled, placementIn } from "../../tensor/copy.js";
 
 /** What is added before and after each axis. */
 export type Margins = readonly (readonly [before: number, after: number])[];

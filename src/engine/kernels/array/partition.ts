@@ -2,8 +2,8 @@ import { OpError } from "../../errors.js";
 import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { requireRank, requireShape } from "./checks.js";
-import { copyElements } from "./copy.js";
+import { requireRank, requireShape } from "../checks.js";
+import { copyElements } from "../../tensor/copy.js";
 import { indicesBelow } from "./indexing.js";
 
 /** The shape of the part of `data` that belongs to one element of `labels`. */

@@ -4,7 +4,7 @@ import { formatShape } from "../../tensor/shape.js";
 import { type BigIntegerArray, type Element, type NumberArray, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { requireMinRank, requireRank, requireShape, scalarOf, vectorOf } from "./checks.js";
+import { requireMinRank, requireRank, requireShape, scalarOf, vectorOf } from "../checks.js";
 import { slice } from "./slicing.js";
 
 const ELEMENTS_PER_YIELD = 2 ** 14;

@@ -11,9 +11,9 @@ import {
   scalarAsVector,
   shapeOf,
   vectorOf,
-} from "./checks.js";
+} from "../checks.js";
 import { combineWith } from "./combine.js";
-import { copyBox, copyOf, placementIn, readBox } from "./copy.js";
+import { copyBox, copyOf, placementIn, readBox } from "../../tensor/copy.js";
 import { indicesBelow } from "./indexing.js";
 import { concat, split } from "./joining.js";
 import { withShape } from "./shapes.js";

@@ -12,8 +12,8 @@ import {
 } from "../../tensor/shape.js";
 import { type Handle, Tensor } from "../../tensor/tensor.js";
 import type { Kernels } from "../kernel.js";
-import { formatList, requireRank, scalarAsVector, shapeOf, vectorOf } from "./checks.js";
-import { filled, readBox } from "./copy.js";
+import { formatList, requireRank, scalarAsVector, shapeOf, vectorOf } from "../checks.js";
+import { filled, readBox } from "../../tensor/copy.js";
 
 /** Gives back the very tensor if it has the shape already. */
 export function withShape(tensor: Tensor, shape: Shape): Tensor {

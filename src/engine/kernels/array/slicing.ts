@@ -3,8 +3,8 @@ import type { Attrs } from "../../graph/attrs.js";
 import { broadcastStrides, formatShape, type Shape, sizeOf, stridesOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernels } from "../kernel.js";
-import { formatList, requireShape, shapeOf, vectorOf } from "./checks.js";
-import { copyBox, copyOf, type Placement, placementIn, readBox } from "./copy.js";
+import { formatList, requireShape, shapeOf, vectorOf } from "../checks.js";
+import { copyBox, copyOf, type Placement, placementIn, readBox } from "../../tensor/copy.js";
 import { withShape } from "./shapes.js";
 
 /** A size of -1 reaches to the end of its axis. */

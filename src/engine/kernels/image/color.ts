@@ -3,7 +3,7 @@ import { rounderOf } from "../../tensor/dtype.js";
 import { formatShape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { asOperand, settle } from "../arithmetic.js";
-import { requireMinRank, scalarOf } from "../array/checks.js";
+import { requireMinRank, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { asFloat32 } from "./pixels.js";
 

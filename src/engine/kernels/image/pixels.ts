@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import { formatShape } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { formatList, requireRank, vectorOf } from "../array/checks.js";
+import { formatList, requireRank, vectorOf } from "../checks.js";
 import { cast } from "../math/cast.js";
 
 export type Extent = readonly [height: number, width: number];

@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import { formatShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { choiceOf, requireRank } from "../array/checks.js";
+import { choiceOf, requireRank } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { casting } from "../math/cast.js";
 import { asFloat32, requestedExtent } from "./pixels.js";

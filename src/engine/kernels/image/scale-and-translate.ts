@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { choiceOf, formatList, requireShape, vectorOf } from "../array/checks.js";
+import { choiceOf, formatList, requireShape, vectorOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { asFloat32, type Extent, extentOf, requestedExtent } from "./pixels.js";
 import { applyFilter, type Filter, keysCubic, normalized } from "./taps.js";

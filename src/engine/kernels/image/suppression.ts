@@ -3,7 +3,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import { rounderOf } from "../../tensor/dtype.js";
 import { type NumberArray, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { requireAtLeast, requireRank, requireShape, scalarOf } from "../array/checks.js";
+import { requireAtLeast, requireRank, requireShape, scalarOf } from "../checks.js";
 import { pad } from "../array/pad.js";
 import type { Kernels } from "../kernel.js";
 

@@ -1,7 +1,7 @@
 import type { Attrs } from "../../graph/attrs.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { choiceOf, requireShape, scalarOf } from "../array/checks.js";
+import { choiceOf, requireShape, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { cast } from "../math/cast.js";
 import { clamp, roundHalfAway } from "../quantization/channels.js";

@@ -1,5 +1,5 @@
 import type { Kernel, Kernels } from "../kernel.js";
-import { requireSameShape } from "./checks.js";
+import { requireSameShape } from "../checks.js";
 import * as complex from "./complex.js";
 import type { Formulas } from "./loops.js";
 import type { Precision } from "./precision.js";

@@ -3,7 +3,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import { settle } from "../arithmetic.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Kernels } from "../kernel.js";
-import { countOf, requireRank } from "./checks.js";
+import { countOf, requireRank } from "../checks.js";
 import { newLine, nextPowerOfTwo, planningTransform } from "./fourier.js";
 import { Meter } from "./sweep.js";
 

@@ -5,7 +5,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
 import { cast } from "./cast.js";
-import { countOf, requireRank, requireSameShape } from "./checks.js";
+import { countOf, requireRank, requireSameShape } from "../checks.js";
 import { precisionOf } from "./precision.js";
 import { foldingRows, RUNNING_SUM } from "./segments.js";
 import { Meter, QUICK_BATCH } from "./sweep.js";

@@ -6,7 +6,7 @@ import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
 import { unbroadcastKernelOf } from "./activations.js";
 import { BINARY } from "./binary.js";
-import { requireSameShape } from "./checks.js";
+import { requireSameShape } from "../checks.js";
 import type { Formulas } from "./loops.js";
 import { applying, QUICK_BATCH, sweep } from "./sweep.js";
 import { toBool } from "./unary.js";

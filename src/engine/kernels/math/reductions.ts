@@ -6,7 +6,7 @@ import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { BINARY } from "./binary.js";
 import { casting } from "./cast.js";
-import { scalarOf } from "./checks.js";
+import { scalarOf } from "../checks.js";
 import * as complex from "./complex.js";
 import { type Formulas, loopOf } from "./loops.js";
 import { precisionOf } from "./precision.js";

@@ -1,10 +1,10 @@
 import { lanesOf } from "../../tensor/dtype.js";
 import { normalizeAxis, sizeOf } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/strided.js";
+import { copyEntries } from "../../tensor/copy.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { BINARY } from "./binary.js";
-import { scalarOf } from "./checks.js";
+import { scalarOf } from "../checks.js";
 import { type Formulas, loopOf } from "./loops.js";
 import { batchOf, Meter } from "./sweep.js";
 

@@ -1,12 +1,12 @@
 import { OpError } from "../../errors.js";
 import { lanesOf } from "../../tensor/dtype.js";
 import { formatShape, sameShape, sizeOf } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/strided.js";
+import { copyEntries } from "../../tensor/copy.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { BINARY } from "./binary.js";
-import { countOf, requireMinimumRank, requireRank, requireSameShape } from "./checks.js";
+import { countOf, requireMinRank, requireRank, requireSameShape } from "../checks.js";
 import { loopOf } from "./loops.js";
 import {
   highestFinite,
@@ -84,7 +84,7 @@ function zeroEmptySegments(totals: Tensor, ids: readonly number[]): void {
 
 function sortedKernel(reducer: Reducer, divisor?: Divisor): Kernel {
   return function* ([data, segmentIds]) {
-    requireMinimumRank("data", data, 1);
+    requireMinRank("data", data, 1);
     const ids = sortedIdsOf(segmentIds);
     if (ids.length !== data.shape[0]) {
       throw new OpError(
@@ -115,7 +115,7 @@ function unsortedKernel(reducer: Reducer): Kernel {
 
 function sparseKernel(divisor?: Divisor): Kernel {
   return function* ([data, indices, segmentIds, segmentCount]) {
-    requireMinimumRank("data", data, 1);
+    requireMinRank("data", data, 1);
     requireSameShape(indices, segmentIds);
     const [ids, sources] = [sortedIdsOf(segmentIds), indices.toNumbers()];
     const count = segmentCount ? countOf("num_segments", segmentCount) : (ids.at(-1) ?? -1) + 1;
@@ -131,7 +131,7 @@ function sparseKernel(divisor?: Divisor): Kernel {
 /** The compact form has a row for each index that occurs, and returns those indices too. */
 function sparseGradientKernel(form: "dense" | "compact", divisor?: Divisor): Kernel {
   return function* ([gradient, indices, segmentIds, rowCount]) {
-    requireMinimumRank("grad", gradient, 1);
+    requireMinRank("grad", gradient, 1);
     requireRank("indices", indices, 1);
     requireSameShape(indices, segmentIds);
     const [ids, targets, count] = [segmentIds.toNumbers(), indices.toNumbers(), countOf("output_dim0", rowCount)];

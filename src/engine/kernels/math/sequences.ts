@@ -4,7 +4,7 @@ import { formatShape } from "../../tensor/shape.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
-import { countOf, scalarOf } from "./checks.js";
+import { countOf, scalarOf } from "../checks.js";
 import { precisionOf } from "./precision.js";
 import { QUICK_BATCH } from "./sweep.js";
 

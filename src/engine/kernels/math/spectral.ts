@@ -5,7 +5,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { casting } from "./cast.js";
-import { requireMinimumRank } from "./checks.js";
+import { requireMinRank } from "../checks.js";
 import { conjugate, newLine, planningTransform } from "./fourier.js";
 
 type Direction = "forward" | "inverse";
@@ -48,7 +48,7 @@ function* transformingAxes(x: Tensor, first: number, end: number, direction: Dir
 
 function complexKernel(rank: number, direction: Direction): Kernel {
   return function* ([x]) {
-    requireMinimumRank("The input", x, rank);
+    requireMinRank("The input", x, rank);
     if (x.size === 0) return x;
     return yield* casting(yield* transformingAxes(x, x.rank - rank, x.rank, direction), x.dtype);
   };
@@ -60,7 +60,7 @@ function crop(x: Tensor, shape: Shape): Tensor {
 
 /** The shapes of the real signal and of its stored spectrum. The input must cover its own. */
 function realShapes(x: Tensor, fftLength: Tensor, rank: number, direction: Direction): [Shape, Shape] {
-  requireMinimumRank("The input", x, rank);
+  requireMinRank("The input", x, rank);
   const lengths = fftLength.toNumbers();
   if (fftLength.rank !== 1 || lengths.length !== rank || lengths.some((length) => length < 0)) {
     throw new OpError(`fft_length must be a vector of ${rank} lengths, none negative, but is [${lengths.join(",")}]`);

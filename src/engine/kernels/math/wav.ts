@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernels } from "../kernel.js";
-import { countOf, requireRank } from "./checks.js";
+import { countOf, requireRank } from "../checks.js";
 
 // TensorFlow reads and writes one kind of WAV file, 16-bit PCM, and fails on the others.
 

@@ -5,9 +5,10 @@ import { type NumberArray, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import type { Kernel, Kernels } from "../kernel.js";
-import { channelsOf, paced, requireRank } from "./numeric.js";
+import { requireRank, requireShape } from "../checks.js";
+import { channelsOf, paced } from "./numeric.js";
 import { poolingWindow } from "./pooling.js";
-import { Layout, requireShape, type Window } from "./window.js";
+import { Layout, type Window } from "./window.js";
 
 // The max-pooling ops that need to know where each maximum was. A position counts elements with channels last, and is
 // -1 for a window of only padding.

@@ -6,8 +6,9 @@ import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { chain, type ChainOp, sumTo } from "../vectorized/compose.js";
 import type { Step } from "../vectorized/elementwise.js";
-import { narrow, requireRank, widen } from "./numeric.js";
-import { Layout, requireShape } from "./window.js";
+import { requireRank, requireShape } from "../checks.js";
+import { narrow, widen } from "./numeric.js";
+import { Layout } from "./window.js";
 
 // The steps are TensorFlow's, in its order, since that decides where Inf and NaN come out.
 

@@ -5,7 +5,8 @@ import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
 import { chain, sumTo } from "../vectorized/compose.js";
-import { narrow, requireRank, widen } from "./numeric.js";
+import { requireRank } from "../checks.js";
+import { narrow, widen } from "./numeric.js";
 import { Layout } from "./window.js";
 
 function biasShapeOf(value: Tensor, attrs: Attrs): Shape {

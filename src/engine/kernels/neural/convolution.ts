@@ -8,9 +8,10 @@ import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { filterGradient, forward, inputGradient } from "./convolve.js";
 import { depthwiseFilterGradient, depthwiseForward, depthwiseInputGradient } from "./depthwise.js";
-import { channelsOf, narrow, requireRank, widen } from "./numeric.js";
+import { requireRank, requireShape } from "../checks.js";
+import { channelsOf, narrow, widen } from "./numeric.js";
 import { finishPlainly } from "./product.js";
-import { Layout, requireShape, type Window, windowOf } from "./window.js";
+import { Layout, type Window, windowOf } from "./window.js";
 
 /** A kind of convolution. Its tensors are widened and have their channels last. */
 export interface Convolution {

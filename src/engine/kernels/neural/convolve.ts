@@ -4,7 +4,7 @@ import { type Shape, sizeOf } from "../../tensor/shape.js";
 import { type NumberArray, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
-import { copyRuns } from "../array/copy.js";
+import { copyRuns } from "../../tensor/copy.js";
 import { chain } from "../vectorized/compose.js";
 import { channelsOf, hasOverflowed } from "./numeric.js";
 import { product } from "./product.js";

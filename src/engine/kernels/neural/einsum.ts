@@ -1,6 +1,7 @@
 import { OpError } from "../../errors.js";
 import { broadcastShapes, formatShape, type Shape, sizeOf, stridesOf, unravel } from "../../tensor/shape.js";
-import { copyEntries, gatherStrided } from "../../tensor/strided.js";
+import { copyEntries } from "../../tensor/copy.js";
+import { gatherStrided } from "../../tensor/strided.js";
 import { lanesOf } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";

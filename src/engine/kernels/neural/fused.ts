@@ -14,7 +14,8 @@ import { normalization, perChannel } from "./batch-norm.js";
 import { type Convolution, convolution, DEPTHWISE, ordinary } from "./convolution.js";
 import { matMul } from "./matmul.js";
 import { narrow, widen } from "./numeric.js";
-import { Layout, requireShape } from "./window.js";
+import { requireShape } from "../checks.js";
+import { Layout } from "./window.js";
 
 // Ops that Grappler and the TF.js converter make of a product or convolution and the ops after it.
 

@@ -5,8 +5,8 @@ import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import type { Kernels } from "../kernel.js";
 import { chain, sumTo } from "../vectorized/compose.js";
-import { channelsOf, paced, requireRank } from "./numeric.js";
-import { requireShape } from "./window.js";
+import { requireRank, requireShape } from "../checks.js";
+import { channelsOf, paced } from "./numeric.js";
 
 function* l2Loss([input]: readonly Tensor[]): Work<Tensor> {
   const halves = yield* chain(input.reshape([input.size]), ["Square"], ["Mul", Tensor.scalar(input.dtype, 0.5)]);

@@ -1,8 +1,6 @@
-import { OpError } from "../../errors.js";
 import { isHalf } from "../../simd/halves.js";
 import type { DType } from "../../tensor/dtype.js";
 import { hasInfOrNan } from "../../tensor/health.js";
-import { formatShape, type Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
@@ -40,10 +38,6 @@ export function* paced(count: number, cost: number, step: (index: number) => voi
 
 function callEach(first: number, end: number, step: (index: number) => void): void {
   for (let index = first; index < end; index++) step(index);
-}
-
-export function requireRank(name: string, shape: Shape, rank: number): void {
-  if (shape.length !== rank) throw new OpError(`${name} must be ${rank}-dimensional, but is ${formatShape(shape)}`);
 }
 
 export function channelsOf({ shape }: Tensor): number {

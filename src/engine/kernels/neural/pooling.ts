@@ -9,8 +9,9 @@ import { asOperand, settle } from "../arithmetic.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { lowestFinite } from "../math/reducers.js";
 import { chain, sumTo } from "../vectorized/compose.js";
-import { channelsOf, paced, requireRank } from "./numeric.js";
-import { Layout, requireShape, spatialEntries, Window, windowOf } from "./window.js";
+import { requireRank, requireShape } from "../checks.js";
+import { channelsOf, paced } from "./numeric.js";
+import { Layout, spatialEntries, Window, windowOf } from "./window.js";
 
 // These loops only compare and add, so they serve 64-bit integers too, under the type of plain numbers.
 

@@ -6,7 +6,8 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { asOperand, flush, flushLimit, settle } from "../arithmetic.js";
 import type { Kernels } from "../kernel.js";
-import { paced, requireRank } from "./numeric.js";
+import { requireRank } from "../checks.js";
+import { paced } from "./numeric.js";
 
 /** An exponential takes about as long as this many multiply-adds. */
 const EXP_COST = 16;

@@ -7,7 +7,8 @@ import { allocate, type Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { unfilled } from "../vectorized/blocks.js";
 import { permute } from "../vectorized/compose.js";
-import { paced, requireRank } from "./numeric.js";
+import { requireRank } from "../checks.js";
+import { paced } from "./numeric.js";
 import { MIN_SIMD_COST } from "./product.js";
 
 /** Where an op's tensors have their channels. Kernels compute with them last. */
@@ -233,10 +234,4 @@ export function windowOf(
     return { size, taps: count, stride, dilation, before, outSize };
   });
   return new Window(shape[0], axes);
-}
-
-export function requireShape(name: string, shape: Shape, expected: Shape): void {
-  if (!sameShape(shape, expected)) {
-    throw new OpError(`${name} must have the shape ${formatShape(expected)}, but has ${formatShape(shape)}`);
-  }
 }

@@ -3,7 +3,7 @@ import type { DType } from "../../tensor/dtype.js";
 import { formatShape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { settle } from "../arithmetic.js";
-import { vectorOf } from "../array/checks.js";
+import { vectorOf } from "../checks.js";
 
 export type Range = readonly [min: number, max: number];
 

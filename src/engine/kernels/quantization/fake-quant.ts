@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { requireMinRank, requireRank, requireShape } from "../array/checks.js";
+import { requireMinRank, requireRank, requireShape } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { clamp, mapChannels, type Range, rangesOf, WHOLE_TENSOR } from "./channels.js";
 

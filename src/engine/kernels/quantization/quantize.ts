@@ -1,7 +1,7 @@
 import type { Attrs } from "../../graph/attrs.js";
 import { type DType, DTYPES, kindOf } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { choiceOf } from "../array/checks.js";
+import { choiceOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import {
   clamp,

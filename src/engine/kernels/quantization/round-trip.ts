@@ -3,7 +3,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import { type DType, rounderOf } from "../../tensor/dtype.js";
 import { sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { choiceOf, requireShape, scalarOf } from "../array/checks.js";
+import { choiceOf, requireShape, scalarOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import {
   channelCount,

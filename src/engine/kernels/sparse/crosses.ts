@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import type { DType } from "../../tensor/dtype.js";
 import type { Element, Tensor } from "../../tensor/tensor.js";
-import { requireRank, requireShape } from "../array/checks.js";
+import { requireRank, requireShape } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { scalarString } from "../strings/elements.js";
 import { fingerprint, joinFingerprints } from "../strings/hashes.js";

@@ -3,7 +3,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import type { DType } from "../../tensor/dtype.js";
 import { formatShape, ravel, sameShape, type Shape, unravel } from "../../tensor/shape.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
-import { choiceOf, requireAtLeast, requireMinRank } from "../array/checks.js";
+import { choiceOf, requireAtLeast, requireMinRank } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { type Coordinates, readSparse, requireInBounds, tensorsOf } from "./sparse-tensor.js";
 

@@ -1,7 +1,7 @@
 import { OpError } from "../../errors.js";
 import type { Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { formatList, requireRank, requireShape, shapeOf } from "../array/checks.js";
+import { formatList, requireRank, requireShape, shapeOf } from "../checks.js";
 import { gather } from "../array/indexing.js";
 
 export type Coordinates = readonly number[];

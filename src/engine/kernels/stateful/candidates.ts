@@ -1,6 +1,6 @@
 import { OpError } from "../../errors.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { requireShape } from "../array/checks.js";
+import { requireShape } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { highestFinite } from "../math/reducers.js";
 import { unitDouble } from "./distributions.js";

@@ -2,7 +2,7 @@ import { OpError } from "../../errors.js";
 import { DTYPES } from "../../tensor/dtype.js";
 import { countBad, hasInfOrNan } from "../../tensor/health.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { numbersOf } from "../array/checks.js";
+import { numbersOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 
 // These ops compute their outputs only. They publish nothing to their `debug_urls`, which name files and sockets.

@@ -1,10 +1,10 @@
 import { OpError } from "../../errors.js";
 import { type DType, isBigInt, rounderOf } from "../../tensor/dtype.js";
 import { formatShape, type Shape } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/strided.js";
+import { copyEntries } from "../../tensor/copy.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { requireRank } from "../array/checks.js";
+import { requireRank } from "../checks.js";
 import type { Philox } from "./philox.js";
 
 // Each function draws words in the same order as TensorFlow's CPU kernel, so that a seed gives the same numbers.

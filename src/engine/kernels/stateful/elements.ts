@@ -3,7 +3,7 @@ import type { DType } from "../../tensor/dtype.js";
 import { fitsShape, formatShape, type PartialShape, type Shape } from "../../tensor/shape.js";
 import { rowOf } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { requireMinRank, vectorOf } from "../array/checks.js";
+import { requireMinRank, vectorOf } from "../checks.js";
 import { concat, split, stack } from "../array/joining.js";
 
 // What TensorArrays and TensorLists share: elements of a shape that may be known only in part.

@@ -4,7 +4,7 @@ import { formatShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
 import { plural } from "../../wording.js";
-import { requireRank } from "../array/checks.js";
+import { requireRank } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { summarizeEnds, summarizeStart } from "./summarize.js";
 

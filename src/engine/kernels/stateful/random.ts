@@ -3,8 +3,8 @@ import { OpError, UnsupportedError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { requireAtLeast, requireRank, scalarOf, shapeOf } from "../array/checks.js";
-import { copyOf } from "../array/copy.js";
+import { requireAtLeast, requireRank, scalarOf, shapeOf } from "../checks.js";
+import { copyOf } from "../../tensor/copy.js";
 import type { Kernel, Kernels, OpContext } from "../kernel.js";
 import {
   anyInteger,

@@ -1,7 +1,7 @@
 import { Stack } from "immutable";
 import { OpError } from "../../errors.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { scalarOf } from "../array/checks.js";
+import { scalarOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { handleFor, keyIn, stateOf } from "./run-resources.js";
 

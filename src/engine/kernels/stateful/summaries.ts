@@ -2,7 +2,7 @@ import { OpError } from "../../errors.js";
 import { decodeMessage, defineMessages } from "../../graph/schema.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { bytesOf, byteStringOf, textOf } from "../../tensor/text.js";
-import { numbersOf, requireRank, requireShape } from "../array/checks.js";
+import { numbersOf, requireRank, requireShape } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { upperBound } from "./distributions.js";
 

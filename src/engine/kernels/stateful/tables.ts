@@ -4,7 +4,7 @@ import type { DType } from "../../tensor/dtype.js";
 import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
-import { requireRank } from "../array/checks.js";
+import { requireRank } from "../checks.js";
 import type { Kernel, Kernels, OpContext, Resource } from "../kernel.js";
 import { handleOf, identityOf, requireDtype, resourceTensor } from "./resources.js";
 import { readVocabulary } from "./vocabulary.js";

@@ -3,7 +3,7 @@ import { OpError } from "../../errors.js";
 import type { DType } from "../../tensor/dtype.js";
 import type { PartialShape, Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { requireAtLeast, requireShape, scalarOf, shapeOf, vectorOf } from "../array/checks.js";
+import { requireAtLeast, requireShape, scalarOf, shapeOf, vectorOf } from "../checks.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Kernel, Kernels, OpContext, Outputs } from "../kernel.js";
 import { add } from "../math/functions.js";

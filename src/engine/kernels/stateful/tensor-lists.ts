@@ -4,7 +4,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import { formatShape, type PartialShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { withCommas } from "../../wording.js";
-import { requireAtLeast, requireRank, requireShape, scalarOf, vectorOf } from "../array/checks.js";
+import { requireAtLeast, requireRank, requireShape, scalarOf, vectorOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import {
   concatElements,

@@ -1,6 +1,6 @@
 import { OpError } from "../../errors.js";
 import type { FloatArray } from "../../tensor/tensor.js";
-import { requireAtLeast } from "../array/checks.js";
+import { requireAtLeast } from "../checks.js";
 
 // Each rule keeps TensorFlow's order of operations and rounds after every one, because that decides where a step
 // overflows: the square of a float32 gradient of 1e20 is Inf, however small the factor that follows.

@@ -3,7 +3,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import { isInteger } from "../../tensor/dtype.js";
 import { formatShape, type PartialShape, sameShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { requireRank } from "../array/checks.js";
+import { requireRank } from "../checks.js";
 import { add, subtract } from "../math/functions.js";
 import type { Kernel, Kernels, OpContext, Variable } from "../kernel.js";
 import { handleOf, identityOf, requireDtype, resourceTensor } from "./resources.js";

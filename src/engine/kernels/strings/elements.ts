@@ -5,7 +5,7 @@ import type { DType } from "../../tensor/dtype.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
 import { formatBytes } from "../../wording.js";
-import { choiceOf, requireRank } from "../array/checks.js";
+import { choiceOf, requireRank } from "../checks.js";
 
 // All strings in this folder are byte strings, as string tensors hold them.
 

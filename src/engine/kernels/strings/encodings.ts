@@ -4,7 +4,7 @@ import { tensorFromBytes } from "../../tensor/bytes.js";
 import { DTYPES, lanesOf } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { byteStringOf, bytesOf } from "../../tensor/text.js";
-import { requireAtLeast, scalarOf } from "../array/checks.js";
+import { requireAtLeast, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { mapStrings, quoted } from "./elements.js";
 

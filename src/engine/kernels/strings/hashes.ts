@@ -4,7 +4,7 @@ import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { bytesOf } from "../../tensor/text.js";
-import { requireAtLeast } from "../array/checks.js";
+import { requireAtLeast } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { mapStrings } from "./elements.js";
 

@@ -3,7 +3,7 @@ import { broadcastShapes, normalizeAxis, sizeOf } from "../../tensor/shape.js";
 import { broadcastTo } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { byteStringOf, textOf } from "../../tensor/text.js";
-import { choiceOf, formatList, requireShape } from "../array/checks.js";
+import { choiceOf, formatList, requireShape } from "../checks.js";
 import { permute } from "../array/reorder.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import {

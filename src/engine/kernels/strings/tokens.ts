@@ -1,6 +1,6 @@
 import { OpError } from "../../errors.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { formatList, requireAtLeast, requireRank, vectorOf } from "../array/checks.js";
+import { formatList, requireAtLeast, requireRank, vectorOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { raggedOfRows, rowsOfRagged, sparseOfRows } from "../sparse/rows.js";
 import { requireRoomFor, scalarString, totalLength } from "./elements.js";

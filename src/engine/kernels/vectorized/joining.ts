@@ -3,7 +3,7 @@ import { Collector, Scratch } from "../../simd/scratch.js";
 import { sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { marginsOf } from "../array/checks.js";
+import { marginsOf } from "../checks.js";
 import { after, inSlices, isStageable, MIN_ELEMENTS, unfilled } from "./blocks.js";
 
 // Joining and padding along the channels copy many short rows. Longer rows are copied as fast without staging.

@@ -4,13 +4,13 @@ import { formatShape, sameShape, type Shape, sizeOf } from "../../../tensor/shap
 import { type FloatArray, Tensor } from "../../../tensor/tensor.js";
 import type { Work } from "../../../work.js";
 import { asOperand, settle } from "../../arithmetic.js";
-import { requireMinimumRank } from "../checks.js";
+import { requireMinRank } from "../../checks.js";
 import { Meter, SLOW_BATCH } from "../sweep.js";
 import { Matrix } from "./matrix.js";
 
 /** The rows and columns of the matrices in a batch. */
 export function dimensionsOf(tensor: Tensor): [number, number] {
-  requireMinimumRank("A batch of matrices", tensor, 2);
+  requireMinRank("A batch of matrices", tensor, 2);
   return [tensor.shape[tensor.rank - 2], tensor.shape[tensor.rank - 1]];
 }
 

@@ -7,7 +7,7 @@ import type { Work } from "../../../work.js";
 import type { Kernel, Kernels } from "../../kernel.js";
 import { BINARY } from "../binary.js";
 import { cast } from "../cast.js";
-import { requireSameShape } from "../checks.js";
+import { requireSameShape } from "../../checks.js";
 import * as complex from "../complex.js";
 import type { Complex } from "../complex.js";
 import { applying } from "../sweep.js";

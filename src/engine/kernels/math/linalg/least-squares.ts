@@ -1,7 +1,7 @@
 import { OpError } from "../../../errors.js";
 import type { Work } from "../../../work.js";
 import type { Kernel } from "../../kernel.js";
-import { scalarOf } from "../checks.js";
+import { scalarOf } from "../../checks.js";
 import * as complex from "../complex.js";
 import { precisionOf } from "../precision.js";
 import { dimensionsOf, mappingMatrices, requireSameRows } from "./batches.js";

@@ -1,7 +1,6 @@
-import { lanesOf } from "../../tensor/dtype.js";
-import { type Shape, sizeOf, stridesOf } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/strided.js";
-import { type Element, Tensor, type TensorData } from "../../tensor/tensor.js";
+import { lanesOf } from "./dtype.js";
+import { type Shape, sizeOf, stridesOf } from "./shape.js";
+import { type Element, Tensor, type TensorData } from "./tensor.js";
 
 /** Places a box of elements in a tensor's storage: the one at `coordinates` is at `offset + coordinates · strides`. */
 export interface Placement {
@@ -13,6 +12,18 @@ export interface Placement {
 export function placementIn(shape: Shape, begin: readonly number[] = []): Placement {
   const strides = stridesOf(shape);
   return { offset: begin.reduce((sum, coordinate, axis) => sum + coordinate * strides[axis], 0), strides };
+}
+
+/** Below this, a loop beats the cost of making a subarray. */
+const BULK_COPY_LENGTH = 32;
+
+/** Copies array entries between storages of the same dtype. */
+export function copyEntries(from: TensorData, start: number, to: TensorData, at: number, length: number): void {
+  if (length >= BULK_COPY_LENGTH && !Array.isArray(from)) {
+    (to as Float32Array).set((from as Float32Array).subarray(start, start + length), at);
+  } else {
+    for (let i = 0; i < length; i++) (to as Element[])[at + i] = from[start + i];
+  }
 }
 
 /** From here on, a native copy repays the cost of making a subarray. */

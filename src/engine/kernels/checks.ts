@@ -1,28 +1,40 @@
-import { OpError } from "../../errors.js";
-import { isBigInt } from "../../tensor/dtype.js";
-import { formatShape, sameShape, type Shape } from "../../tensor/shape.js";
-import type { Tensor } from "../../tensor/tensor.js";
+import { OpError } from "../errors.js";
+import { isBigInt } from "../tensor/dtype.js";
+import { formatShape, sameShape, type Shape } from "../tensor/shape.js";
+import { Tensor } from "../tensor/tensor.js";
+import { plural } from "../wording.js";
 
 /** Numbers as `[2,-1]`. Unlike `formatShape`, it shows negative ones as they are. */
 export function formatList(values: readonly number[]): string {
   return `[${values.join(",")}]`;
 }
 
-function wrongShape(name: string, expected: string, tensor: Tensor): OpError {
-  return new OpError(`${name} must ${expected}, but has the shape ${formatShape(tensor.shape)}`);
+type Shaped = Tensor | Shape;
+
+function shapeIn(shaped: Shaped): Shape {
+  return shaped instanceof Tensor ? shaped.shape : shaped;
 }
 
-export function requireRank(name: string, tensor: Tensor, rank: number): void {
-  if (tensor.rank === rank) return;
-  throw wrongShape(name, ["be a scalar", "be a vector", "be a matrix"][rank] ?? `have ${rank} dimensions`, tensor);
+function wrongShape(name: string, expected: string, shaped: Shaped): OpError {
+  return new OpError(`${name} must ${expected}, but has the shape ${formatShape(shapeIn(shaped))}`);
+}
+
+export function requireRank(name: string, shaped: Shaped, rank: number): void {
+  if (shapeIn(shaped).length === rank) return;
+  throw wrongShape(name, ["be a scalar", "be a vector", "be a matrix"][rank] ?? `have ${rank} dimensions`, shaped);
 }
 
 export function requireMinRank(name: string, tensor: Tensor, rank: number): void {
-  if (tensor.rank < rank) throw wrongShape(name, `have at least ${rank} dimension${rank === 1 ? "" : "s"}`, tensor);
+  if (tensor.rank < rank) throw wrongShape(name, `have at least ${plural(rank, "dimension")}`, tensor);
 }
 
-export function requireShape(name: string, tensor: Tensor, shape: Shape): void {
-  if (!sameShape(tensor.shape, shape)) throw wrongShape(name, `have the shape ${formatShape(shape)}`, tensor);
+export function requireShape(name: string, shaped: Shaped, shape: Shape): void {
+  if (!sameShape(shapeIn(shaped), shape)) throw wrongShape(name, `have the shape ${formatShape(shape)}`, shaped);
+}
+
+export function requireSameShape(a: Tensor, b: Tensor): void {
+  if (sameShape(a.shape, b.shape)) return;
+  throw new OpError(`Inputs must have the same shape, but have ${formatShape(a.shape)} and ${formatShape(b.shape)}`);
 }
 
 export function requireAtLeast(name: string, value: number, least: number): void {
@@ -32,6 +44,12 @@ export function requireAtLeast(name: string, value: number, least: number): void
 export function scalarOf(name: string, tensor: Tensor): number {
   requireRank(name, tensor, 0);
   return tensor.item();
+}
+
+export function countOf(name: string, tensor: Tensor, least = 0): number {
+  const count = scalarOf(name, tensor);
+  requireAtLeast(name, count, least);
+  return count;
 }
 
 export function vectorOf(name: string, tensor: Tensor, length?: number): number[] {
