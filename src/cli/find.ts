@@ -78,6 +78,7 @@ function findingJson({ verdict, failure, details, remarks }: Finding<Scene>, bac
     secondary: verdict?.secondary.map(originJson) ?? [],
     absorbed: remarks.absorbed.map(originJson),
     warnings: remarks.warnings,
+    unobserved: backend.blindSpots,
     generatedFeeds: backend.defaults?.generatedFeeds,
   };
 }
@@ -90,6 +91,13 @@ function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>,
   if (failure)
     lines.push(`${paint.red("Failure:")} ${paint.bold(describeFailure(failure))}`, ...(verdict ? [] : scene));
   if (lines.length > 0 && backend.defaults?.generatedFeeds) lines.push(paint.yellow(GENERATED_FEEDS_CAVEAT));
+  if (lines.length === 0 && backend.blindSpots?.length) {
+    const gaps = backend.blindSpots.map((text) => `  ${paint.plain(text)}`);
+    lines.push(
+      `${paint.yellow("No verdict")} on ${plural(runs, "run")}: what was recorded shows no culprit, but it is not everything.`,
+      ...gaps,
+    );
+  }
   if (lines.length === 0) lines.push(`${paint.green("No culprit")} in ${plural(runs, "run")}.`);
   return [
     ...lines,

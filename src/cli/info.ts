@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { describeModel, type ModelInfo, type TensorInfo } from "../engine/backends/embedded/info.js";
+import { locateDump } from "../engine/formats/dump/locate.js";
 import { loadModel } from "../engine/formats/load-model.js";
 import { formatShape } from "../engine/tensor/shape.js";
 import { plural, withCommas } from "../engine/wording.js";
@@ -11,6 +12,8 @@ export async function info(
   program: string,
   flags: { readonly json?: boolean; readonly checkpoint?: string },
 ): Promise<number> {
+  const dump = locateDump(resolve(program));
+  if (dump) return (await import("./dump-info.js")).dumpInfo(dump, flags.json === true);
   const checkpoint = flags.checkpoint && resolve(flags.checkpoint);
   const facts = describeModel(await loadModel(resolve(program), { checkpoint }));
   if (flags.json) printJson(facts);

@@ -1,8 +1,15 @@
+import { resolve } from "node:path";
 import type { Backend } from "../debug/backend.js";
+import { locateDump } from "../formats/dump/locate.js";
 import { describeDefaults, type LaunchConfiguration, type Output } from "../launch.js";
 
-/** Loads the program with the back end that suits it. Each back end's code is loaded only when it is needed. */
+/**
+ * Loads the program with the back end that suits it. Each back end's code is loaded only when it is needed. A front end
+ * that passes a `signal` can be stopped by its user, so it may wait for a dump that is still being written.
+ */
 export async function openBackend(config: LaunchConfiguration, output: Output, signal?: AbortSignal): Promise<Backend> {
+  const dump = locateDump(resolve(config.cwd ?? ".", config.program));
+  if (dump) return (await import("./replay/open.js")).openReplay(dump, config, output, signal !== undefined);
   const { openEmbedded } = await import("./embedded/open.js");
   const backend = await openEmbedded(config, output, signal);
   for (const sentence of describeDefaults(backend.defaults ?? {})) output.notice(sentence);

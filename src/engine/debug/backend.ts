@@ -53,6 +53,8 @@ export interface Backend extends EventSource {
   readonly runCount?: number;
   /** What was chosen where the configuration said nothing. */
   readonly defaults?: Defaults;
+  /** What a recording could not have shown of Inf and NaN, in sentences. With any, no culprit does not mean healthy. */
+  readonly blindSpots?: readonly string[];
   readonly sources: Sources;
   /** The nodes known so far, those in functions too. */
   nodes(): Iterable<GraphNode>;

@@ -19,7 +19,7 @@ export interface Origin extends Position {
   readonly node: GraphNode;
   readonly frame?: Frame;
   readonly thread?: number;
-  readonly how: "computed" | "fed" | "constant" | "read";
+  readonly how: "computed" | "fed" | "constant" | "read" | "seen";
   readonly slot: number;
   /** Set where the bad value is a variable's new one, not an output. */
   readonly variable?: string;
@@ -170,7 +170,8 @@ export class RunTracker {
     }
 
     if (!this.isIgnored(node)) {
-      const how = event.isFed ? "fed" : isSource ? "constant" : readsUnseen ? "read" : "computed";
+      const made = event.hasUnseenInput ? "seen" : "computed";
+      const how = event.isFed ? "fed" : isSource ? "constant" : readsUnseen ? "read" : made;
       const size = isAbsent(value) ? undefined : value.size;
       const { run, index, frame, thread } = event;
       found ??= { run, index, node, frame, thread, how, slot, variable, counts, size };
@@ -190,14 +191,16 @@ export class RunTracker {
   }
 
   /** The op's bad inputs, the bad variables that it read, and the containers with bad values that it was handed. */
-  private badSources({ inputs, reads = [] }: OpEvent): BadSource[] {
-    return [...new Set([...inputs, ...reads.map(({ value }) => value)])].flatMap((value): BadSource[] => {
+  private badSources({ inputs, reads = [], upstream = [] }: OpEvent): BadSource[] {
+    const hidden = upstream.map((value) => ({ input: kindsIn(value), taint: this.taintOf(value) }));
+    const shown = [...new Set([...inputs, ...reads.map(({ value }) => value)])].flatMap((value): BadSource[] => {
       if (!isBad(value)) {
         const taint = this.contentsOf(value);
         return taint ? [{ input: { hasNan: taint.hasNan, hasInf: taint.hasInf }, taint }] : [];
       }
       return [{ input: { value, ...kindsIn(value) }, taint: this.taintOf(value) }];
     });
+    return [...shown, ...hidden];
   }
 
   private contentsOf(value: Value): Taint | undefined {

@@ -40,9 +40,13 @@ function describeSink({ kind, name }: Sink): string {
 /** `log (Log) made -Inf in 1 of 3 elements in run 3`. */
 export function describeOrigin(origin: Origin): string {
   const { node, how, counts, size, variable } = origin;
-  const verb = { computed: "made", fed: "was fed", constant: "holds", read: "read a stored value that already held" }[
-    how
-  ];
+  const verb = {
+    computed: "made",
+    fed: "was fed",
+    constant: "holds",
+    read: "read a stored value that already held",
+    seen: "is the first recorded op to hold",
+  }[how];
   return `${nodeLabel(node)} ${verb} ${inElements(counts, size)}${variable ? ` of the variable ${variable}` : ""} ${whenOf(origin)}`;
 }
 
@@ -50,7 +54,9 @@ export function describeCulprit(culprit: Origin): string {
   const { reaches, variable } = culprit;
   const isNews =
     reaches && reaches.kind !== "unrecorded" && !(reaches.kind === "variable" && reaches.name === variable);
-  return `${describeOrigin(culprit)}${isNews ? `, and that reaches ${describeSink(reaches)}` : ""}.`;
+  const caveat =
+    culprit.how === "seen" ? " Not all that it was given was recorded, so it may only have passed that on." : "";
+  return `${describeOrigin(culprit)}${isNews ? `, and that reaches ${describeSink(reaches)}` : ""}.${caveat}`;
 }
 
 /** For a stop at any bad output, whoever made it. */

@@ -12,11 +12,15 @@ for (let at = 256; at < TABLE.length; at++) TABLE[at] = (TABLE[at - 256] >>> 8) 
 
 /** The CRC-32C of the bytes. `previous` is that of the bytes before them, for data that comes in pieces. */
 export function crc32c(bytes: Uint8Array, previous = 0): number {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return crc32cOfRange(new DataView(bytes.buffer, bytes.byteOffset, bytes.length), 0, bytes.length, previous);
+}
+
+/** The same, for many small pieces of one buffer. */
+export function crc32cOfRange(view: DataView, start: number, end: number, previous = 0): number {
   const table = TABLE;
   let crc = ~previous;
-  let at = 0;
-  for (const last = bytes.length - 8; at <= last; at += 8) {
+  let at = start;
+  for (const last = end - 8; at <= last; at += 8) {
     const low = view.getInt32(at, true) ^ crc;
     const high = view.getInt32(at + 4, true);
     crc =
@@ -29,7 +33,7 @@ export function crc32c(bytes: Uint8Array, previous = 0): number {
       table[0x100 + ((high >>> 16) & 255)] ^
       table[high >>> 24];
   }
-  for (; at < bytes.length; at++) crc = (crc >>> 8) ^ table[(crc ^ bytes[at]) & 255];
+  for (; at < end; at++) crc = (crc >>> 8) ^ table[(crc ^ view.getUint8(at)) & 255];
   return ~crc >>> 0;
 }
 

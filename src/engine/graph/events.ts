@@ -55,6 +55,10 @@ export interface OpEvent extends Position, Site {
   readonly writes?: readonly NamedValue[];
   /** Its output came from outside the graph. */
   readonly isFed?: boolean;
+  /** Bad values that may have reached it through ops or variables that a recording does not show. */
+  readonly upstream?: readonly Value[];
+  /** An input that may have held Inf or NaN was not recorded. */
+  readonly hasUnseenInput?: boolean;
   readonly failure?: string;
 }
 

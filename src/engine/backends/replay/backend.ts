@@ -1,0 +1,177 @@
+import { setTimeout } from "node:timers/promises";
+import type { Backend, EventSource, Produced, Sources } from "../../debug/backend.js";
+import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
+import { type GraphNode, makeNode } from "../../graph/graph.js";
+import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { isBad } from "../../tensor/value.js";
+import { Memory } from "./memory.js";
+import type { Notices, RecordedRun, Recording } from "./recording.js";
+
+const POLL_MS = 200;
+/** A dump that has not grown for so long is taken to be complete. */
+const QUIET_MS = 30_000;
+const MAX_BOOKMARKS = 64;
+
+const WAITING = makeNode({ name: "end of the dump", op: "waiting for more", input: [], device: "", attr: {} });
+
+/** A place from which the replay can start again. */
+interface Bookmark {
+  readonly position: number;
+  readonly number: number;
+  readonly memory: Memory;
+}
+
+/** Plays a recording. It only reads, so going back is playing again from a bookmark. */
+export class ReplayBackend implements Backend {
+  onNewNodes?: () => void;
+  private memory = new Memory();
+  private nextPosition = 0;
+  private current: (Bookmark & { readonly run: RecordedRun }) | undefined;
+  private events: Generator<DebugEvent, void> | undefined;
+  private readonly latest = new Map<GraphNode, OpEvent>();
+  private bookmarks: Bookmark[] = [];
+  private stride = 1;
+  private nodeRevision: number;
+  private isFinal: boolean;
+  private isClosed = false;
+  /** Until a whole run has been seen healthy: the first bad op, unless it is a constant. */
+  private opening: { firstBad?: OpEvent } | undefined = {};
+
+  constructor(
+    private readonly recording: Recording,
+    private readonly notices: Notices,
+    follows: boolean,
+  ) {
+    this.isFinal = !follows || this.hasGoneQuiet();
+    this.nodeRevision = recording.revision;
+  }
+
+  get threads(): readonly string[] | undefined {
+    return this.recording.threads;
+  }
+
+  get sources(): Sources {
+    return this.recording.sources;
+  }
+
+  get runCount(): number | undefined {
+    return this.isFinal ? this.recording.runCount : undefined;
+  }
+
+  get blindSpots(): readonly string[] {
+    return [...this.recording.blindSpots(), ...this.notices.blindSpots];
+  }
+
+  nodes(): Iterable<GraphNode> {
+    return this.recording.nodes();
+  }
+
+  node(name: string, functionName?: string): GraphNode | undefined {
+    const node = this.recording.node(name, functionName);
+    return node ?? (functionName === undefined ? this.latestNamed(name) : undefined);
+  }
+
+  next(): DebugEvent | undefined | Promise<DebugEvent | undefined> {
+    if (!this.events && !this.beginRun()) return this.isFinal || this.isClosed ? undefined : this.wait();
+    const event = this.events?.next().value as DebugEvent;
+    if (event.kind === "op") this.latest.set(event.node, event);
+    else this.events = undefined;
+    if (this.opening) this.watchOpening(event, this.opening);
+    return event;
+  }
+
+  async produced(node: GraphNode): Promise<Produced | undefined> {
+    const event = this.latest.get(node);
+    if (event) return event;
+    // A node with no event may well have run, so it is not "not computed yet" once the run is over.
+    return this.events ? undefined : { outputs: [NOT_RECORDED] };
+  }
+
+  variables(): readonly (NamedValue & { readonly note?: string })[] {
+    return [...this.memory.variables].map(([name, value]) => ({ name, value }));
+  }
+
+  replayRun(): EventSource {
+    const events = this.current?.run.play(this.current.memory.copy());
+    return { next: () => events?.next().value ?? undefined };
+  }
+
+  rewind(run: number): void {
+    const places = this.current ? [...this.bookmarks, this.current] : this.bookmarks;
+    const earlier = places.filter(({ number }) => number <= run).sort((a, b) => a.position - b.position);
+    const place = earlier.at(-1) ?? places[0];
+    if (!place) return;
+    [this.nextPosition, this.memory, this.events] = [place.position, place.memory.copy(), undefined];
+  }
+
+  close(): void {
+    this.isClosed = true;
+  }
+
+  /** Eager ops have no names, so one goes by its type, which means the last of that type. */
+  private latestNamed(name: string): GraphNode | undefined {
+    const events = [...this.latest.values()].filter(
+      ({ node }) => node.name === name && node.functionName === undefined,
+    );
+    return events.sort((a, b) => a.index - b.index).at(-1)?.node;
+  }
+
+  private beginRun(): boolean {
+    const position = this.nextPosition;
+    const run = this.recording.run(position, this.isFinal);
+    if (this.nodeRevision !== this.recording.revision) {
+      this.nodeRevision = this.recording.revision;
+      this.onNewNodes?.();
+    }
+    if (!run) return false;
+    const bookmark = { position, number: run.number, memory: this.memory.copy() };
+    this.current = { ...bookmark, run };
+    this.keep(bookmark);
+    this.nextPosition++;
+    this.latest.clear();
+    this.events = run.play(this.memory);
+    return true;
+  }
+
+  private keep(bookmark: Bookmark): void {
+    if (bookmark.position !== this.bookmarks.length * this.stride) return;
+    if (this.bookmarks.push(bookmark) <= MAX_BOOKMARKS) return;
+    this.bookmarks = this.bookmarks.filter((_, index) => index % 2 === 0);
+    this.stride *= 2;
+  }
+
+  private hasGoneQuiet(): boolean {
+    return Math.abs(Date.now() - this.recording.refresh()) > QUIET_MS;
+  }
+
+  /** Now and then it reports an op that is still running, which lets a pause land. */
+  private async wait(): Promise<DebugEvent | undefined> {
+    this.notices.tell(
+      `The dump may still be being written, so it is followed until nothing has been added for ${QUIET_MS / 1000} seconds.`,
+    );
+    await setTimeout(POLL_MS);
+    if (this.isClosed) return undefined;
+    this.isFinal = this.hasGoneQuiet();
+    if (this.isFinal || this.beginRun()) return this.next();
+    const [run, index] = [this.current?.number ?? 0, Number.MAX_SAFE_INTEGER];
+    return { kind: "op", status: "running", run, index, node: WAITING, inputs: [], outputs: [] };
+  }
+
+  private watchOpening(event: DebugEvent, opening: { firstBad?: OpEvent }): void {
+    if (event.kind === "op") {
+      const isNew = event.node.op !== "Const" && !event.upstream?.length && !event.inputs.some(isBad);
+      if (isNew && event.outputs.some(isBad)) opening.firstBad ??= event;
+      return;
+    }
+    const { firstBad } = opening;
+    const isHarmful =
+      this.memory.variables.some(isBad) || event.unfollowed?.length || event.fetches.some(({ value }) => isBad(value));
+    opening.firstBad = undefined;
+    if (isHarmful || this.current?.run.hasTraces) this.opening = undefined;
+    if (!isHarmful || !firstBad || !(firstBad.isFed ?? firstBad.reads ?? firstBad.hasUnseenInput)) return;
+    this.notices.tell(
+      `The dump starts already bad: ${firstBad.node.name} holds Inf or NaN in run ${event.run}, and nothing recorded ` +
+        `before it shows why. ${this.recording.howStartIsLost}`,
+    );
+  }
+}

@@ -1,0 +1,128 @@
+/** The Python lines behind the ops of a Debugger V2 dump. */
+import { readFileSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debug/backend.js";
+import type { PythonFile, PythonFrame, V2Dump } from "../../formats/dump/v2-dump.js";
+import { isSameFile } from "../../formats/same-file.js";
+import type { GraphNode } from "../../graph/graph.js";
+
+const LIBRARY =
+  /[\\/](site|dist)-packages[\\/]|[\\/]lib[\\/]python\d|[\\/]tensorflow[\\/]python[\\/]|<frozen |__autograph_generated_file/;
+/** How many of a recorded path's last parts are tried under each nearby folder. */
+const NEARBY_DEPTH = 4;
+
+function partsOf(path: string): string[] {
+  return path.split(/[\\/]/);
+}
+
+/** Blank ends of lines and of the file, and a byte-order mark, move no line. */
+function essence(text: string): string {
+  return text
+    .replace(/^\uFEFF/, "")
+    .split("\n")
+    .map((line) => line.trimEnd())
+    .join("\n")
+    .trimEnd();
+}
+
+function holdsText(path: string, text: string): boolean {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) return false;
+    return (
+      text === "" || (stats.size <= 8 * text.length + 1024 && essence(readFileSync(path, "utf8")) === essence(text))
+    );
+  } catch {
+    return false;
+  }
+}
+
+export class PythonSources implements Sources {
+  private readonly shown = new Map<PythonFile, SourceFile>();
+  private readonly stacks = new Map<string, readonly PythonFrame[]>();
+  private readonly nearby: readonly string[];
+
+  constructor(
+    private readonly dump: V2Dump,
+    private readonly locationOf: (node: GraphNode) => string | undefined,
+    cwd: string,
+  ) {
+    this.nearby = [resolve(cwd), dump.folder, dirname(dump.folder), dirname(dirname(dump.folder))];
+  }
+
+  locate(node: GraphNode): SourceLocation | undefined {
+    const frame = this.ownFrame(node) ?? this.stackOf(node)[0];
+    return frame && { source: this.sourceOf(frame.file), line: frame.line };
+  }
+
+  locateInFile(node: GraphNode): SourceLocation | undefined {
+    const frame = this.ownFrame(node);
+    const path = frame && (this.sourceOf(frame.file).path ?? frame.file.path);
+    return frame && { source: { name: this.sourceOf(frame.file).name, path }, line: frame.line };
+  }
+
+  creationStack(node: GraphNode): readonly CreationFrame[] {
+    return this.stackOf(node).map(({ file, line, functionName }) => ({
+      source: this.sourceOf(file),
+      line,
+      functionName,
+      isLibrary: LIBRARY.test(file.path),
+    }));
+  }
+
+  bind(source: string, line: number): LineBinding {
+    const name = partsOf(source).at(-1);
+    const namesakes = this.dump.pythonFiles.filter(({ path }) => partsOf(path).at(-1) === name);
+    const files = namesakes.filter((file) => {
+      const { path, generated } = this.sourceOf(file);
+      const text = file.lines().join("\n");
+      return (
+        generated?.key === source || (path && isSameFile(path, source)) || (text !== "" && holdsText(source, text))
+      );
+    });
+    if (namesakes.length === 0) return { refusal: "No op in the dump was made by this file." };
+    if (files.length === 0) {
+      return {
+        refusal:
+          "This file has changed since the dump was written. Set the breakpoint in the dump's copy, under Loaded Scripts.",
+      };
+    }
+    const isHere = (frame: PythonFrame | undefined): boolean => frame?.line === line && files.includes(frame.file);
+    if (![...this.dump.pythonFrames].some(isHere)) return { refusal: "No op in the dump was made on this line." };
+    const inLibrary = LIBRARY.test(files[0].path);
+    return { line, matches: (node) => (inLibrary ? this.stackOf(node).some(isHere) : isHere(this.ownFrame(node))) };
+  }
+
+  generated(): readonly SourceFile[] {
+    return this.dump.pythonFiles.map((file) => this.sourceOf(file)).filter(({ generated }) => generated);
+  }
+
+  /** Innermost first. */
+  private stackOf(node: GraphNode): readonly PythonFrame[] {
+    const location = this.locationOf(node) ?? "";
+    let stack = this.stacks.get(location);
+    if (!stack?.length) this.stacks.set(location, (stack = this.dump.stackAt(location).reverse()));
+    return stack;
+  }
+
+  private ownFrame(node: GraphNode): PythonFrame | undefined {
+    return this.stackOf(node).find(({ file }) => !LIBRARY.test(file.path));
+  }
+
+  /** The user's own file if it is there and unchanged, and otherwise the dump's copy. */
+  private sourceOf(file: PythonFile): SourceFile {
+    let source = this.shown.get(file);
+    if (source) return source;
+    const [parts, text] = [partsOf(file.path), file.lines().join("\n")];
+    const name = parts[parts.length - 1];
+    const tails = Array.from({ length: NEARBY_DEPTH }, (_, depth) => parts.slice(-1 - depth));
+    const elsewhere = text === "" ? [] : this.nearby.flatMap((folder) => tails.map((tail) => join(folder, ...tail)));
+    // A network path in a dump must not make this machine call another.
+    const recorded = /^[\\/]{2}/.test(file.path) ? [] : [file.path];
+    const path = name.endsWith(".py") ? [...recorded, ...elsewhere].find((place) => holdsText(place, text)) : undefined;
+    const copy = (): string => text || `# The dump holds no copy of ${JSON.stringify(file.path)}.`;
+    source = path ? { name, path } : { name, generated: { key: `${this.dump.folder}#${file.path}`, text: copy } };
+    this.shown.set(file, source);
+    return source;
+  }
+}

@@ -1,0 +1,297 @@
+/** A Debugger V2 folder: its file sets, and the graphs and Python stacks that their traces refer to. */
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { UserError } from "../../errors.js";
+import { bytesOf, byteStringOf, textOf } from "../../tensor/text.js";
+import { listOf, printable } from "../../wording.js";
+import { fileError } from "../files.js";
+import { V2_FILE } from "./locate.js";
+import { type Damage, RecordReader } from "./records.js";
+import { type DebugEventMessage, decodeDebugEvent, frameIdsIn } from "./v2-messages.js";
+
+export interface TracedGraph {
+  readonly id: string;
+  /** Empty for the outermost graph, which is no function. */
+  name: string;
+  /** Where it stands among all graphs and ops, in order of creation. */
+  readonly order: number;
+  /** 0 for the outermost graph, 1 for a function that was first called from there, and so on. */
+  depth: number;
+  /** In order of creation, so each comes after its inputs. */
+  readonly ops: TracedOp[];
+  readonly opsByName: Map<string, TracedOp>;
+  /** The graphs that were built while it was, and how many of its ops there were by then. */
+  readonly inner: { readonly graph: TracedGraph; readonly opsBefore: number }[];
+  /** How many of its tensors have been seen traced. */
+  probeCount: number;
+  /** Rises whenever more becomes known of its ops. */
+  revision: number;
+}
+
+export interface TracedOp {
+  readonly graph: TracedGraph;
+  readonly name: string;
+  readonly order: number;
+  /** Empty if it is known only from its traces. */
+  type: string;
+  inputs: readonly string[];
+  outputCount: number;
+  /** For `stackAt`. */
+  location: string;
+  /** By slot: the outputs that have been seen traced. */
+  readonly probes: (Probe | undefined)[];
+  device?: string;
+}
+
+/** A traced output of an op. */
+export interface Probe {
+  readonly op: TracedOp;
+  readonly slot: number;
+  readonly mode: number;
+  /** Counts from 0 within the graph. */
+  readonly index: number;
+}
+
+export interface PythonFile {
+  readonly path: string;
+  readonly host: string;
+  /** Empty if TensorFlow could not read the file. */
+  lines(): string[];
+}
+
+export interface PythonFrame {
+  readonly file: PythonFile;
+  readonly line: number;
+  readonly functionName: string;
+}
+
+/** The six files of one process. */
+export interface FileSet {
+  /** Their common path, up to the last dot. */
+  readonly prefix: string;
+  readonly host: string;
+  readonly startTime: number;
+  readonly runId: string;
+  readonly tensorFlowVersion: string;
+}
+
+interface Catalogues {
+  readonly graphs: RecordReader;
+  readonly frames: RecordReader;
+  readonly sources: RecordReader;
+  /** Frames name a file by its position, so a damaged record leaves a hole. */
+  readonly files: (PythonFile | undefined)[];
+}
+
+/** No op has more. A count beyond it is damage, and must not size an array. */
+export const MAX_OUTPUTS = 2 ** 16;
+
+const TAIL_BYTES = 2 ** 18;
+
+export class V2Dump {
+  /** The earliest first. */
+  readonly fileSets: FileSet[] = [];
+  readonly graphs = new Map<string, TracedGraph>();
+  /** The debug modes of the records that have been read. */
+  readonly modes = new Set<number>();
+  private readonly catalogues: Catalogues[] = [];
+  private readonly frames = new Map<string, PythonFrame>();
+  private readonly underConstruction: TracedGraph[] = [];
+  private created = 0;
+  private hasReadStacks = false;
+
+  constructor(
+    readonly folder: string,
+    readonly onDamage: (damage: Damage) => void,
+  ) {
+    this.refresh();
+    const runIds = new Set(this.fileSets.map(({ runId }) => runId).filter(Boolean));
+    if (runIds.size > 1) {
+      const prefixes = this.fileSets.map(({ prefix }) => printable(`${prefix.slice(folder.length + 1)}.*`));
+      throw new UserError(
+        `The folder ${folder} holds the dumps of ${runIds.size} different runs of a program: ${listOf(prefixes)}. ` +
+          "Move the files of one run to a folder of their own, and open that.",
+      );
+    }
+  }
+
+  /** Takes in what has been written since, apart from executions and traces. */
+  refresh(): void {
+    this.findFileSets();
+    this.hasReadStacks = false;
+    for (const { graphs } of this.catalogues) readAll(graphs, (event) => this.addToGraphs(event));
+  }
+
+  get tornTails(): Damage[] {
+    return this.catalogues.flatMap(({ graphs }) => graphs.tornTail ?? []);
+  }
+
+  /** In seconds, by the last records. The files' own times change when a dump is copied. */
+  lastWriteTime(): number {
+    let time = 0;
+    for (const set of this.fileSets) {
+      time = Math.max(time, set.startTime);
+      for (const suffix of ["execution", "graph_execution_traces"]) {
+        const tail = new RecordReader(`${set.prefix}.${suffix}`, () => {});
+        tail.position = Math.max(0, (statSync(tail.path, { throwIfNoEntry: false })?.size ?? 0) - TAIL_BYTES);
+        readAll(tail, (event) => (time = Math.max(time, event.wall_time)));
+      }
+    }
+    return time;
+  }
+
+  reader({ prefix }: FileSet, suffix: string): RecordReader {
+    return new RecordReader(`${prefix}.${suffix}`, this.onDamage);
+  }
+
+  graph(id: string): TracedGraph {
+    let graph = this.graphs.get(id);
+    if (!graph) {
+      graph = {
+        id,
+        name: "",
+        order: this.created++,
+        depth: 0,
+        ops: [],
+        opsByName: new Map(),
+        inner: [],
+        probeCount: 0,
+        revision: 0,
+      };
+      this.graphs.set(id, graph);
+    }
+    return graph;
+  }
+
+  probe(trace: NonNullable<DebugEventMessage["graph_execution_trace"]>): Probe {
+    const { output_slot: slot, tensor_debug_mode: mode } = trace;
+    if (slot < 0 || slot >= MAX_OUTPUTS) throw new RangeError(`No op has an output ${slot}`);
+    const op = this.opIn(this.graph(trace.tfdbg_context_id), trace.op_name);
+    this.modes.add(mode);
+    op.device ??= trace.device_name;
+    if (slot >= op.outputCount) {
+      op.outputCount = slot + 1;
+      op.graph.revision++;
+    }
+    return (op.probes[slot] ??= { op, slot, mode, index: op.graph.probeCount++ });
+  }
+
+  get pythonFiles(): PythonFile[] {
+    this.readStacks();
+    return this.catalogues.flatMap(({ files }) => files.filter((file) => file !== undefined));
+  }
+
+  get pythonFrames(): Iterable<PythonFrame> {
+    this.readStacks();
+    return this.frames.values();
+  }
+
+  /** Outermost first. Frames that were lost are left out. */
+  stackAt(location: string): PythonFrame[] {
+    this.readStacks();
+    try {
+      return frameIdsIn(bytesOf(location)).flatMap((id) => this.frames.get(id) ?? []);
+    } catch {
+      return [];
+    }
+  }
+
+  private findFileSets(): void {
+    let names: string[];
+    try {
+      names = readdirSync(this.folder);
+    } catch (error) {
+      throw fileError(`list the folder ${this.folder}`, error);
+    }
+    const stems = new Set(names.flatMap((name) => V2_FILE.exec(name)?.[1] ?? []));
+    const found = [...stems]
+      .filter((stem) => !this.fileSets.some(({ prefix }) => prefix === join(this.folder, stem)))
+      .map((stem) => this.fileSetOf(stem))
+      .sort((a, b) => a.startTime - b.startTime);
+    for (const set of found) {
+      const files: Catalogues["files"] = [];
+      const sources = new RecordReader(`${set.prefix}.source_files`, (damage) => {
+        files.push(undefined);
+        this.onDamage(damage);
+      });
+      this.fileSets.push(set);
+      this.catalogues.push({
+        graphs: this.reader(set, "graphs"),
+        frames: this.reader(set, "stack_frames"),
+        sources,
+        files,
+      });
+    }
+  }
+
+  private fileSetOf(stem: string): FileSet {
+    const prefix = join(this.folder, stem);
+    const [, seconds, ...host] = stem.split(".");
+    const event = new RecordReader(`${prefix}.metadata`, this.onDamage).read(decodeDebugEvent);
+    return {
+      prefix,
+      host: host.join("."),
+      startTime: event?.wall_time ?? (Number(seconds) || 0),
+      runId: event?.debug_metadata?.tfdbg_run_id ?? "",
+      tensorFlowVersion: event?.debug_metadata?.tensorflow_version ?? "",
+    };
+  }
+
+  private addToGraphs({ debugged_graph: declared, graph_op_creation: creation }: DebugEventMessage): void {
+    if (declared) {
+      const graph = this.graph(declared.graph_id);
+      graph.name = declared.graph_name;
+      graph.depth = declared.outer_context_id ? this.graph(declared.outer_context_id).depth + 1 : 0;
+      this.underConstruction.push(graph);
+    } else if (creation) {
+      const graph = this.graph(creation.graph_id);
+      // A gradient's recorded outer graph is its forward function, so the order of the records tells who built it.
+      const finished = this.underConstruction.splice(this.underConstruction.lastIndexOf(graph) + 1 || Infinity);
+      for (const inner of finished) graph.inner.push({ graph: inner, opsBefore: graph.ops.length });
+      const op = this.opIn(graph, creation.op_name);
+      graph.name ||= creation.graph_name;
+      graph.revision++;
+      op.type = creation.op_type;
+      op.inputs = creation.input_names;
+      op.outputCount = Math.min(MAX_OUTPUTS, Math.max(op.outputCount, creation.num_outputs));
+      op.location = keptLocation(creation.code_location);
+    }
+  }
+
+  private opIn(graph: TracedGraph, name: string): TracedOp {
+    let op = graph.opsByName.get(name);
+    if (!op) {
+      op = { graph, name, order: this.created++, type: "", inputs: [], outputCount: 0, location: "", probes: [] };
+      graph.ops.push(op);
+      graph.opsByName.set(name, op);
+      graph.revision++;
+    }
+    return op;
+  }
+
+  private readStacks(): void {
+    if (this.hasReadStacks) return;
+    this.hasReadStacks = true;
+    for (const { frames, sources, files } of this.catalogues) {
+      readAll(sources, ({ source_file: source }) => {
+        const text = source?.lines.map(byteStringOf).join("\n") ?? "";
+        const lines = (): string[] => (text === "" ? [] : textOf(text).split("\n"));
+        files.push(source ? { path: source.file_path, host: source.host_name, lines } : undefined);
+      });
+      readAll(frames, ({ stack_frame_with_id: frame }) => {
+        const place = frame?.file_line_col;
+        const file = place && files[place.file_index];
+        if (file) this.frames.set(frame.id, { file, line: place.line, functionName: place.func });
+      });
+    }
+  }
+}
+
+/** A copy that outlives the record, and can be a key. An absent field is decoded as an empty list. */
+export function keptLocation(codeLocation: Uint8Array): string {
+  return codeLocation.length > 0 ? byteStringOf(codeLocation) : "";
+}
+
+function readAll(reader: RecordReader, take: (event: DebugEventMessage) => void): void {
+  for (let event; (event = reader.read(decodeDebugEvent));) take(event);
+}

@@ -1,0 +1,165 @@
+/** The two large files of a Debugger V2 file set: what ran eagerly, and what ran inside graphs. */
+import protobuf from "protobufjs";
+import { numberOf } from "../../graph/messages.js";
+import { absent, type Value } from "../../tensor/value.js";
+import type { RecordReader } from "./records.js";
+import { type FileSet, keptLocation, MAX_OUTPUTS, type Probe, type TracedGraph, type V2Dump } from "./v2-dump.js";
+import { decodeDebugEvent } from "./v2-messages.js";
+import { MODES, NOT_RECORDED, summaryIn, valueIn } from "./v2-values.js";
+
+export interface Trace {
+  readonly probe: Probe;
+  /** In seconds. */
+  readonly time: number;
+  readonly offset: number;
+  /** Absent for a whole tensor, which stays in the file until `valueOf` is asked. */
+  readonly value: Value | undefined;
+}
+
+/** An eager op, or a call of a function from Python. */
+export interface Execution {
+  readonly time: number;
+  readonly offset: number;
+  readonly type: string;
+  readonly mode: number;
+  readonly graph?: TracedGraph;
+  readonly inputIds: readonly number[];
+  readonly outputIds: readonly number[];
+  readonly location: string;
+  /** Resources and filtered outputs have no entry, so it can be shorter than `outputIds`. Absent for whole tensors. */
+  readonly values: readonly Value[] | undefined;
+}
+
+const GONE = absent("no longer in the dump");
+const TAGS = { wallTime: 0x09, trace: 0x52, tensor: 0x2a, dtype: 0x08, content: 0x22 };
+const FLOAT64 = 2;
+
+export class TraceStream {
+  readonly records: RecordReader;
+  private readonly rereader: RecordReader;
+  /** By the bytes in front of a trace's tensor, which name its graph, op, slot and mode. */
+  private readonly probes = new Map<string, Probe>();
+  private readonly vector = new Float64Array(16);
+  private fields = protobuf.Reader.create(Buffer.alloc(0));
+
+  constructor(
+    private readonly dump: V2Dump,
+    set: FileSet,
+  ) {
+    this.records = dump.reader(set, "graph_execution_traces");
+    this.rereader = dump.reader(set, "graph_execution_traces");
+  }
+
+  next(): Trace | undefined {
+    return this.records.read(this.decode);
+  }
+
+  valueOf({ value, offset, probe }: Trace): Value {
+    if (value) return value;
+    this.rereader.position = offset;
+    const trace = this.rereader.read(decodeDebugEvent)?.graph_execution_trace;
+    return trace && this.rereader.offset === offset ? valueIn(probe.mode, trace.tensor_proto) : GONE;
+  }
+
+  /** There are millions of traces, nearly all of a tensor that was met before, so those are not made into messages. */
+  private readonly decode = (records: RecordReader): Trace => {
+    const { window, view, start, end, offset } = records;
+    if (this.fields.buf !== window) this.fields = protobuf.Reader.create(window);
+    const { fields } = this;
+    let key: string | undefined;
+    if (window[start] === TAGS.wallTime && window[start + 9] === TAGS.trace) {
+      fields.pos = start + 10;
+      fields.uint32();
+      const keyStart = fields.pos;
+      if (this.skipTo(TAGS.tensor, end)) key = window.toString("latin1", keyStart, fields.pos);
+    }
+    const known = key === undefined ? undefined : this.probes.get(key);
+    if (known) {
+      const time = view.getFloat64(start + 1, true);
+      if (known.mode === MODES.FULL_TENSOR) return { probe: known, time, offset, value: undefined };
+      const value = known.mode === MODES.NO_TENSOR ? NOT_RECORDED : this.summaryHere(known.mode, view, end);
+      if (value) return { probe: known, time, offset, value };
+    }
+    const { wall_time: time, graph_execution_trace: trace } = decodeDebugEvent(records);
+    if (!trace) throw new TypeError("The record is no trace");
+    const probe = this.dump.probe(trace);
+    if (key !== undefined) this.probes.set(key, probe);
+    const value = probe.mode === MODES.FULL_TENSOR ? undefined : valueIn(probe.mode, trace.tensor_proto);
+    return { probe, time, offset, value };
+  };
+
+  /** Leaves the reader just after the tag. */
+  private skipTo(wanted: number, end: number): boolean {
+    const { fields } = this;
+    while (fields.pos < end) {
+      const tag = fields.uint32();
+      if (tag === wanted) return true;
+      fields.skipType(tag & 7);
+    }
+    return false;
+  }
+
+  private summaryHere(mode: number, view: DataView, recordEnd: number): Value | undefined {
+    const { fields, vector } = this;
+    const end = fields.uint32() + fields.pos;
+    if (end > recordEnd || fields.uint32() !== TAGS.dtype || fields.uint32() !== FLOAT64) return undefined;
+    if (!this.skipTo(TAGS.content, end)) return undefined;
+    const length = fields.uint32() / 8;
+    if (length > vector.length || fields.pos + 8 * length > end) return undefined;
+    for (let i = 0; i < length; i++) vector[i] = view.getFloat64(fields.pos + 8 * i, true);
+    return summaryIn(mode, vector, length);
+  }
+}
+
+export class ExecutionStream {
+  readonly records: RecordReader;
+  private readonly rereader: RecordReader;
+  /** So that a million executions at one line share one string. */
+  private readonly locations = new Map<string, string>();
+
+  constructor(
+    private readonly dump: V2Dump,
+    set: FileSet,
+  ) {
+    this.records = dump.reader(set, "execution");
+    this.rereader = dump.reader(set, "execution");
+  }
+
+  next(): Execution | undefined {
+    return this.records.read(this.decode);
+  }
+
+  valuesOf({ values, offset, mode }: Execution): readonly Value[] {
+    if (values) return values;
+    this.rereader.position = offset;
+    const execution = this.rereader.read(decodeDebugEvent)?.execution;
+    return execution && this.rereader.offset === offset
+      ? execution.tensor_protos.map((proto) => valueIn(mode, proto))
+      : [];
+  }
+
+  private readonly decode = (records: RecordReader): Execution => {
+    const { wall_time: time, execution } = decodeDebugEvent(records);
+    if (!execution || execution.output_tensor_ids.length > MAX_OUTPUTS)
+      throw new TypeError("The record is no execution");
+    const mode = execution.tensor_debug_mode;
+    const location = keptLocation(execution.code_location);
+    if (!this.locations.has(location)) this.locations.set(location, location);
+    this.dump.modes.add(mode);
+    return {
+      time,
+      offset: records.offset,
+      type: execution.op_type,
+      mode,
+      graph: execution.graph_id ? this.dump.graph(execution.graph_id) : undefined,
+      inputIds: execution.input_tensor_ids.map(numberOf),
+      outputIds: execution.output_tensor_ids.map(numberOf),
+      location: this.locations.get(location) ?? location,
+      values: mode === MODES.FULL_TENSOR ? undefined : execution.tensor_protos.map((proto) => valueIn(mode, proto)),
+    };
+  };
+}
+
+export function isCall({ graph, type }: Execution): boolean {
+  return graph !== undefined || /^__(inference|forward|backward)_/.test(type);
+}

@@ -1,0 +1,75 @@
+/** What each `tensor_debug_mode` says of a tensor. */
+import { messageOf } from "../../errors.js";
+import type { TensorProto } from "../../graph/messages.js";
+import { dtypeOfCode } from "../../tensor/dtype.js";
+import { type BadCounts, NONE_BAD } from "../../tensor/health.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { type Absent, absent, type Summary, type Value } from "../../tensor/value.js";
+import { recordedTensor } from "./event.js";
+
+export const MODES = {
+  NO_TENSOR: 1,
+  CURT_HEALTH: 2,
+  CONCISE_HEALTH: 3,
+  FULL_HEALTH: 4,
+  SHAPE: 5,
+  FULL_TENSOR: 7,
+} as const;
+
+export const NOT_RECORDED = absent("not recorded");
+export const UNINITIALIZED = absent("uninitialized");
+const DAMAGED = absent("its record is damaged");
+const FINITE: Summary = { kind: "summary", isBad: false };
+const MAX_SHAPE_RANK = 6;
+
+export function modeName(mode: number): string {
+  return Object.entries(MODES).find(([, code]) => code === mode)?.[0] ?? `mode ${mode}`;
+}
+
+export function countsOf(nan: number, posInf: number, negInf: number): BadCounts {
+  return nan + posInf + negInf === 0 ? NONE_BAD : { nan, posInf, negInf };
+}
+
+/** Reads the float64 vector of a mode that keeps no elements. Its first entry is the tensor's id. */
+export function summaryIn(mode: number, vector: ArrayLike<number>, length = vector.length): Summary | Absent {
+  switch (mode) {
+    case MODES.CURT_HEALTH:
+      if (length !== 2) return DAMAGED;
+      return vector[1] === 0 ? FINITE : { kind: "summary", isBad: true };
+    case MODES.CONCISE_HEALTH:
+      if (length !== 5) return DAMAGED;
+      return { kind: "summary", size: vector[1], counts: countsOf(vector[4], vector[3], vector[2]) };
+    case MODES.FULL_HEALTH: {
+      if (length !== 11) return DAMAGED;
+      const size = vector[4];
+      const shape = vector[3] === 0 ? [] : vector[3] === 1 ? [size] : undefined;
+      const counts = countsOf(vector[7], vector[6], vector[5]);
+      return { kind: "summary", dtype: dtypeOfCode(vector[2]), shape, size, counts };
+    }
+    case MODES.SHAPE: {
+      if (length !== 4 + MAX_SHAPE_RANK) return DAMAGED;
+      const rank = vector[2];
+      const shape = rank <= MAX_SHAPE_RANK ? Array.from({ length: rank }, (_, axis) => vector[4 + axis]) : undefined;
+      return { kind: "summary", dtype: dtypeOfCode(vector[1]), shape, size: vector[3] };
+    }
+    default:
+      return NOT_RECORDED;
+  }
+}
+
+/** A tensor that cannot be read costs only itself. */
+export function tensorIn(proto: TensorProto): Tensor | Absent {
+  try {
+    const tensor = recordedTensor(proto);
+    return tensor instanceof Tensor ? tensor : UNINITIALIZED;
+  } catch (error) {
+    return absent(`cannot be read: ${messageOf(error)}`);
+  }
+}
+
+export function valueIn(mode: number, proto: TensorProto | null | undefined): Value {
+  if (!proto || proto.dtype === 0 || mode === MODES.NO_TENSOR) return NOT_RECORDED;
+  const tensor = tensorIn(proto);
+  if (mode === MODES.FULL_TENSOR || !(tensor instanceof Tensor)) return tensor;
+  return tensor.dtype === "float64" || tensor.dtype === "float32" ? summaryIn(mode, tensor.numbers) : DAMAGED;
+}
