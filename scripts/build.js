@@ -2,13 +2,20 @@
 import { chmod, readdir, rm } from "node:fs/promises";
 import { build } from "esbuild";
 import "./build-wasm.js";
+import { writeLicenses } from "./licenses.js";
+
+const metafiles = [];
+
+async function bundle(options) {
+  metafiles.push((await build({ ...options, metafile: true })).metafile);
+}
 
 const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "warning" };
 
 await rm("dist/chunks", { recursive: true, force: true });
 
 // Split into chunks, so that a command loads only the code that it uses.
-await build({
+await bundle({
   ...forNode,
   entryPoints: { cli: "src/cli/main.ts", library: "src/library/index.ts" },
   outdir: "dist",
@@ -23,7 +30,7 @@ await build({
 await chmod("dist/cli.js", 0o755);
 
 // VS Code loads extensions as CommonJS.
-await build({
+await bundle({
   ...forNode,
   entryPoints: ["src/extension/extension.ts"],
   outfile: "dist/extension.cjs",
@@ -32,7 +39,7 @@ await build({
 
 // Each folder of src/webview with a main.ts is a page, and its *worker.ts files are its workers.
 const pageFiles = await readdir("src/webview", { recursive: true });
-await build({
+await bundle({
   entryPoints: pageFiles.filter((path) => /(\bmain|worker)\.ts$/.test(path)).map((path) => `src/webview/${path}`),
   outbase: "src/webview",
   outdir: "dist/webview",
@@ -41,3 +48,5 @@ await build({
   target: "chrome128",
   logLevel: "warning",
 });
+
+await writeLicenses(metafiles, "dist/THIRD-PARTY-LICENSES.txt");
