@@ -18,6 +18,7 @@ import { type Client, Debuggee } from "./debuggee.js";
 import { Inspection } from "./inspection.js";
 import { ClientSources } from "./sources.js";
 import { exceptionInfo } from "./stops.js";
+import { HELD_TENSOR_REQUESTS, Views } from "./views.js";
 
 const CAPABILITIES: DAP.Capabilities = {
   supportsConfigurationDoneRequest: true,
@@ -40,7 +41,7 @@ const CAPABILITIES: DAP.Capabilities = {
 };
 
 /** These are answered at once. All others wait their turn, so that no read overlaps a load or a step. */
-const URGENT = new Set(["threads", "cancel", "terminate", "disconnect"]);
+const URGENT = new Set(["threads", "cancel", "terminate", "disconnect", ...HELD_TENSOR_REQUESTS]);
 /** These requests' errors need a pop-up. An editor has a place of its own for the others'. */
 const ANNOUNCED = new Set(["restart", "setVariable", "setExpression"]);
 
@@ -58,6 +59,11 @@ export class TensorStepSession extends DebugSession implements Client {
     debuggee: () => this.debuggee,
     invalidateValues: () => this.invalidateValues(),
     close: () => this.close(),
+  });
+  private readonly views = new Views(this, {
+    debuggee: () => this.debuggee,
+    scopeOf: (frameId) => this.inspection.scopeOf(frameId),
+    resume: (motion, then) => this.resume(motion, then),
   });
   private readonly loading = new AbortController();
   private queue = Promise.resolve();
@@ -143,6 +149,7 @@ export class TensorStepSession extends DebugSession implements Client {
     source: ({ source, sourceReference }: DAP.SourceArguments) => ({
       content: this.sources.text(source?.sourceReference ?? sourceReference, this.debuggee.backend.sources),
     }),
+    ...this.views.handlers,
   };
 
   send(event: DAP.Event): void {
@@ -156,6 +163,7 @@ export class TensorStepSession extends DebugSession implements Client {
 
   protected override dispatchRequest(request: DAP.Request): void {
     this.console.notice(request);
+    this.views.notice(request);
     const isUrgent = URGENT.has(request.command) || (request.command === "pause" && this.phase === "loading");
     if (isUrgent) void this.answer(request);
     else this.queue = this.queue.then(() => this.answer(request));
@@ -221,6 +229,7 @@ export class TensorStepSession extends DebugSession implements Client {
       throw error;
     }
     this.debuggee.controller.takeSettingsFrom(previous.controller);
+    this.views.restoreIgnored(this.debuggee.controller);
     this.debuggee.rebindBreakpoints();
     then(() => {
       this.send(new ContinuedEvent(1, true));

@@ -1,8 +1,13 @@
 import type * as vscode from "vscode";
 import { registerDefaultsOffer } from "./defaults-offer.js";
 import { registerHovers } from "./hovers.js";
+import { registerInlineValues } from "./inline-values.js";
 import { registerLanguageClient } from "./language-client.js";
 import { registerLaunching } from "./launching.js";
+import { SessionWatch } from "./session-watch.js";
+import { registerTensorList } from "./tensor-list.js";
+import { registerTensorViewer } from "./tensor-viewer.js";
+import { registerToolbar } from "./toolbar.js";
 import { registerWalkthrough } from "./walkthrough.js";
 
 export function activate(context: vscode.ExtensionContext): void {
@@ -11,4 +16,9 @@ export function activate(context: vscode.ExtensionContext): void {
   registerHovers(context);
   registerWalkthrough(context);
   registerLanguageClient(context);
+  const watch = new SessionWatch(context);
+  registerTensorViewer(context, watch);
+  registerTensorList(context, watch);
+  registerInlineValues(context, watch);
+  registerToolbar(context, watch);
 }

@@ -1,0 +1,120 @@
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import * as vscode from "vscode";
+import type { NodeName, ViewRequests } from "../adapter/views-protocol.js";
+import { messageOf } from "../engine/errors.js";
+import { printable, withoutLinks } from "../engine/wording.js";
+import { DEBUG_TYPE } from "./launching.js";
+
+export type Phase = "running" | "stopped" | "ended";
+
+const MOTIONS = new Set(["continue", "next", "stepIn", "stepOut", "stepBack", "reverseContinue", "restartFrame"]);
+/** A stop comes as several notices, and the editor's own requests should go first. */
+const SETTLING_MS = 60;
+
+/** Where the TensorStep session in focus stands. VS Code tells extensions of no stops, so this reads the protocol. */
+export class SessionWatch {
+  session: vscode.DebugSession | undefined;
+  private readonly phases = new WeakMap<vscode.DebugSession, Phase>();
+  private readonly frames = new WeakMap<vscode.DebugSession, number>();
+  private readonly changed = new vscode.EventEmitter<void>();
+  private readonly loaded = new vscode.EventEmitter<void>();
+  private timer: NodeJS.Timeout | undefined;
+  /** Fires when anything that a view shows may be different. */
+  readonly onDidChange = this.changed.event;
+  /** Fires when the program has been read, at a launch or a restart. */
+  readonly onDidLoad = this.loaded.event;
+
+  constructor(context: vscode.ExtensionContext) {
+    context.subscriptions.push(
+      this.changed,
+      this.loaded,
+      vscode.debug.registerDebugAdapterTrackerFactory(DEBUG_TYPE, {
+        createDebugAdapterTracker: (session) => {
+          this.session = session;
+          this.enter(session, "running");
+          return { onDidSendMessage: (message) => this.read(session, message) };
+        },
+      }),
+      vscode.debug.onDidTerminateDebugSession((session) => this.enter(session, "ended")),
+      vscode.debug.onDidChangeActiveStackItem((item) => {
+        if (item?.session.type !== DEBUG_TYPE) return;
+        this.session = item.session;
+        if (item instanceof vscode.DebugStackFrame && this.phase === "stopped")
+          this.frames.set(item.session, item.frameId);
+        this.announce();
+      }),
+    );
+  }
+
+  get phase(): Phase {
+    return (this.session && this.phases.get(this.session)) ?? "ended";
+  }
+
+  /** The frame that the user selected at this stop. */
+  get frameId(): number | undefined {
+    return this.session && this.frames.get(this.session);
+  }
+
+  async ask<Name extends keyof ViewRequests>(
+    name: Name,
+    args: Parameters<ViewRequests[Name]>[0],
+    session = this.session,
+  ): Promise<ReturnType<ViewRequests[Name]>> {
+    if (!session) throw new Error("Start debugging with TensorStep first.");
+    if (this.phases.get(session) === "ended") throw new Error("The program has ended.");
+    return session.customRequest(`tensorstep.${name}`, args);
+  }
+
+  announce(): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.changed.fire(), SETTLING_MS);
+  }
+
+  /** Opens the text or the Python line that made a node. */
+  async reveal(node: NodeName): Promise<void> {
+    const { source, line } = await this.ask("locate", node);
+    const uri = vscode.debug.asDebugSourceUri(source, this.session);
+    const isOpenThere = ({ document }: vscode.TextEditor): boolean => document.uri.toString() === uri.toString();
+    await vscode.window.showTextDocument(uri, {
+      selection: new vscode.Range(line - 1, 0, line - 1, 0),
+      viewColumn: vscode.window.visibleTextEditors.find(isOpenThere)?.viewColumn ?? vscode.ViewColumn.One,
+    });
+  }
+
+  private read(session: vscode.DebugSession, message: DebugProtocol.Event & DebugProtocol.Response): void {
+    const { type, event, command, success } = message;
+    if (event === "stopped") this.enter(session, "stopped");
+    else if (event === "terminated") this.enter(session, "ended");
+    else if (type === "response" && (command === "launch" || command === "restart")) this.loaded.fire();
+    else if (event === "invalidated") this.announce();
+    else if (event === "continued" || (type === "response" && success && MOTIONS.has(command)))
+      this.enter(session, "running");
+  }
+
+  private enter(session: vscode.DebugSession, phase: Phase): void {
+    this.phases.set(session, phase);
+    this.frames.delete(session);
+    if (session === this.session) this.announce();
+  }
+}
+
+/** Text from a model, made safe for a notification, where `[text](command:…)` would be a link. */
+export function asNotice(text: string): string {
+  return withoutLinks(printable(text));
+}
+
+/** The same for a label, where `$(name)` would be an icon. */
+export function asLabel(text: string): string {
+  return printable(text).replaceAll("$(", "$\u200b(");
+}
+
+/** Registers a command whose failure is shown as a plain message. */
+export function registerCommand<Argument>(name: string, run: (argument: Argument) => unknown): vscode.Disposable {
+  return vscode.commands.registerCommand(`tensorstep.${name}`, async (argument: Argument) => {
+    try {
+      await run(argument);
+    } catch (error) {
+      void vscode.window.showErrorMessage(asNotice(messageOf(error)));
+    }
+  });
+}
