@@ -1,7 +1,11 @@
 /** The package's one entry point. docs/library.md describes it. Whatever is exported here stays, in every later release. */
 export { UserError } from "../engine/errors.js";
+export { reconstructNonDebugGraphDef } from "../engine/formats/dump/debug-graph.js";
 export type { DType } from "../engine/tensor/dtype.js";
 export type { DebugTensorWatch } from "../engine/watches/watch.js";
+export { DebugDataReader, type Execution, type GraphExecutionTrace, type TensorSummary } from "./debug-events.js";
+export { DebugTensorDatum, type DumpedTensor, hasInfOrNan, loadTensorFromEventFile } from "./debug-tensor-datum.js";
+export { DebugDumpDir } from "./dump-dir.js";
 export { gradients, GradientsDebugger, type GradientsOptions, gradientValuesFromDump } from "./gradients.js";
 export type { Graph, Operation } from "./graph.js";
 export { LocalCLIDebugHook, LocalCLIDebugWrapperSession, type LocalCLIOptions, type TensorDatum } from "./local-cli.js";
