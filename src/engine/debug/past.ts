@@ -34,7 +34,8 @@ export async function visitOps(
 /** Picks out a node's outputs from a replay's events. A function's argument is no op, so it shows at each call's first. */
 export function outputsOf(node: GraphNode): (event: OpEvent) => readonly Value[] | undefined {
   if (node.op !== "_Arg" || node.functionName === undefined)
-    return (event) => (event.node.def === node.def ? event.outputs : undefined);
+    return (event) =>
+      event.node.name === node.name && event.node.functionName === node.functionName ? event.outputs : undefined;
   const seen = new WeakSet<Frame>();
   return ({ frame }) => {
     if (frame?.name !== node.functionName || !frame || seen.has(frame)) return undefined;

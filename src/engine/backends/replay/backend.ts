@@ -96,16 +96,33 @@ export class ReplayBackend implements Backend {
     return { next: () => events?.next().value ?? undefined };
   }
 
+  replayFrom(run: number): EventSource {
+    const [place, current, { recording }] = [this.placeBefore(run), this.current, this];
+    function* play(): Generator<DebugEvent, void> {
+      if (!place || !current) return;
+      const memory = place.memory.copy();
+      for (let position = place.position; position < current.position; position++)
+        yield* recording.run(position, true)?.play(memory) ?? [];
+      yield* current.run.play(current.memory.copy());
+    }
+    const events = play();
+    return { next: () => events.next().value ?? undefined };
+  }
+
   rewind(run: number): void {
-    const places = this.current ? [...this.bookmarks, this.current] : this.bookmarks;
-    const earlier = places.filter(({ number }) => number <= run).sort((a, b) => a.position - b.position);
-    const place = earlier.at(-1) ?? places[0];
+    const place = this.placeBefore(run);
     if (!place) return;
     [this.nextPosition, this.memory, this.events] = [place.position, place.memory.copy(), undefined];
   }
 
   close(): void {
     this.isClosed = true;
+  }
+
+  private placeBefore(run: number): Bookmark | undefined {
+    const places = this.current ? [...this.bookmarks, this.current] : this.bookmarks;
+    const earlier = places.filter(({ number }) => number <= run).sort((a, b) => a.position - b.position);
+    return earlier.at(-1) ?? places[0];
   }
 
   /** Eager ops have no names, so one goes by its type, which means the last of that type. */
