@@ -5,7 +5,7 @@ import { Pacer } from "../work.js";
 import type { EventSource } from "./backend.js";
 
 /** The position of the last event that has finished, as of `event`. */
-function lastFinished(event: DebugEvent): Position {
+export function lastFinished(event: DebugEvent): Position {
   return event.kind === "op" && event.status === "running" ? { run: event.run, index: event.index - 1 } : event;
 }
 

@@ -44,6 +44,8 @@ export interface ListingOptions {
   readonly includes?: (sighting: Sighting) => boolean;
   readonly filter?: TensorFilter;
   readonly signal?: AbortSignal;
+  /** Is told each row's node, since a name may stand for several. */
+  readonly onRow?: (tensor: ListedTensor, node: GraphNode) => void;
 }
 
 interface Tally {
@@ -58,8 +60,8 @@ interface Tally {
 type Facts = Pick<ListedTensor, "health" | "preview" | "bytes">;
 
 /** The tensors that the current run has made up to the stop, with their health. */
-export async function listTensors(scope: Scope, { includes, filter, signal }: ListingOptions = {}): Promise<Listing> {
-  const { backend, event: stop } = scope;
+export async function listTensors(scope: Scope, options: ListingOptions = {}): Promise<Listing> {
+  const [{ backend, event: stop }, { includes, filter, signal, onRow }] = [scope, options];
   const tallies = new Map<object, Tally[]>();
   await visitOps(backend.replayRun(), stop, signal, async (event) => {
     const { node, outputs, index } = event;
@@ -91,6 +93,7 @@ export async function listTensors(scope: Scope, { includes, filter, signal }: Li
       index: shown.index,
       ...(changed ? { ...changed, preview: `${changed.preview} (changed)` } : shown.facts()),
     });
+    onRow?.(tensors[tensors.length - 1], node);
   }
   return {
     run: stop.run,
@@ -101,13 +104,13 @@ export async function listTensors(scope: Scope, { includes, filter, signal }: Li
 
 /** There was no tensor at all, as on a branch that was not taken. One that was not recorded did exist. */
 export function isMissing(value: Value): boolean {
-  return isAbsent(value) && /^(branch not taken|not fed)$/.test(value.reason);
+  return isAbsent(value) && /^((branch )?not taken|not fed)$/.test(value.reason);
 }
 
 export function healthOf(value: Value): ListedTensor["health"] {
   if (isBad(value)) return "bad";
   if (value instanceof Tensor) return "clean";
-  if (isAbsent(value)) return value.reason === "uninitialized" ? "clean" : "unknown";
+  if (isAbsent(value)) return /^(uninitialized|the handle of )/.test(value.reason) ? "clean" : "unknown";
   const isKnown = value.counts || value.isBad === false || (value.dtype && !isInexact(value.dtype));
   return isKnown ? "clean" : "unknown";
 }

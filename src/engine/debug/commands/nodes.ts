@@ -127,13 +127,13 @@ async function showExecutions(node: GraphNode, limit: number, { backend, scope, 
 function showTraceback(node: GraphNode, { backend: { sources }, cwd }: Context): Line[] {
   const frames = sources.creationStack?.(node) ?? [];
   if (frames.length === 0) return ["No Python stack was recorded for this node."];
+  const own = frames.filter(({ isLibrary }) => !isLibrary);
+  const shown = own.length > 0 ? own : frames;
+  const leftOut =
+    shown.length < frames.length ? `, without ${plural(frames.length - own.length, "library frame")}` : "";
   return [
-    "Made at, innermost last",
-    ...frames
-      .toReversed()
-      .map((frame) =>
-        styled(frame.isLibrary ? "dim" : undefined, `  ${formatLocation(frame, cwd)} in ${frame.functionName}`),
-      ),
+    `Made at, innermost last${leftOut}`,
+    ...shown.toReversed().map((frame) => `  ${formatLocation(frame, cwd)} in ${frame.functionName}`),
   ];
 }
 

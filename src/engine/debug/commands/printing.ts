@@ -135,6 +135,7 @@ export const injectValue: Command = {
   changesValues: true,
   async run(call, context) {
     const { scope, controller } = context;
+    if (!context.backend.change) throw new UserError("Values cannot be changed in this session.");
     const [target] = splitWords(call.operand);
     const value = call.operand.slice(target.end).replace(/^\s*=?\s*/, "");
     if (value === "") throw call.misuse();

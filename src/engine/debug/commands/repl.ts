@@ -130,6 +130,7 @@ export class Repl {
         `The program has ended${when}.${current && canGoBack && !this.isFinal ? ' "back" and "goto" still work.' : ""}`,
       ),
       ...(current !== before && current?.kind === "runEnd" ? valueLines("fetch", current.fetches) : []),
+      ...(current === before ? [] : (this.backend.blindSpots ?? []).map((text) => styled("yellow", text))),
     ];
   }
 }

@@ -86,7 +86,6 @@ export const listSource: Command = {
 
 /** What to say under a line of each node that it made. */
 async function annotatorOf(call: Call, context: Context): Promise<(nodes: readonly GraphNode[]) => string[]> {
-  const keyOf = (name: string, functionName?: string): string => `${functionName} ${name}`;
   if (call.has("cost_type")) {
     const field = call.text("cost_type") === "op_time" ? "opTime" : "execTime";
     const times = new Map((await measureCosts(context)).map((cost) => [cost.node.def, cost[field]]));
@@ -96,12 +95,12 @@ async function annotatorOf(call: Call, context: Context): Promise<(nodes: readon
         .map(({ name, def }) => `${name}: ${timeFormatOf(call)(times.get(def) as number)}`);
   }
   if (!call.has("tensors")) return (nodes) => nodes.map(({ name, op }) => `${name} (${op})`);
-  const byNode = new Map<string, string[]>();
-  for (const { name, functionName, preview } of (await listTensors(context.scope, context)).tensors) {
-    const key = keyOf(name.replace(/:\d+$/, ""), functionName);
-    byNode.set(key, [...(byNode.get(key) ?? []), `${name} = ${preview}`]);
-  }
-  return (nodes) => nodes.flatMap(({ name, functionName }) => byNode.get(keyOf(name, functionName)) ?? []);
+  const byNode = new Map<object, string[]>();
+  await listTensors(context.scope, {
+    signal: context.signal,
+    onRow: ({ name, preview }, { def }) => byNode.set(def, [...(byNode.get(def) ?? []), `${name} = ${preview}`]),
+  });
+  return (nodes) => nodes.flatMap(({ def }) => byNode.get(def) ?? []);
 }
 
 export const printSource: Command = {

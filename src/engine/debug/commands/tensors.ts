@@ -2,6 +2,7 @@ import { UserError } from "../../errors.js";
 import { runLabel } from "../../graph/events.js";
 import { formatRoughly } from "../../tensor/format.js";
 import { didYouMean, formatBytes, listOf, plural } from "../../wording.js";
+import { evaluateText } from "../expression/evaluate.js";
 import { type HistoryRow, historyOf, thinned } from "../history.js";
 import { type Call, unquoted } from "./call.js";
 import type { Command, Context, Line, Option } from "./command.js";
@@ -118,11 +119,15 @@ export const listTensorsCommand: Command = {
 export const history: Command = {
   names: ["history"],
   summary: "Show a tensor's or variable's min, max, norm and bad count over the runs so far",
-  operand: { usage: "NAME", kind: "node" },
+  operand: { usage: "[NAME]", kind: "node" },
   options: [{ flags: "-a --all", help: "show every row that is kept, about 500 at most" }],
   async run(call, context) {
     requireStarted(context);
-    const { name, kind, rows, lacksRuns } = await historyOf(unquoted(call.operand), context.scope, context.signal);
+    const { scope, signal } = context;
+    const typed = unquoted(call.operand) || "out";
+    const isOfStop = !scope.knows(typed) && /^(out|(inputs|outputs)\[\d+\])$/.test(typed);
+    const subject = isOfStop ? (await evaluateText(typed, scope)).name : typed;
+    const { name, kind, rows, lacksRuns } = await historyOf(subject, scope, signal);
     const shown = call.has("all") ? rows : thinned(rows, HISTORY_STRETCHES, HISTORY_RECENT);
     const firstBadRun = rows.find((row) => row.firstBadRun !== undefined)?.firstBadRun;
     const notes = [
@@ -132,7 +137,7 @@ export const history: Command = {
       lacksRuns && "Some earlier runs were not kept, so they are not shown.",
     ];
     return [
-      styled("bold", rows.length === 0 ? `${name} has had no value so far.` : `The ${kind} ${name}, by run:`),
+      styled("bold", rows.length === 0 ? `No value of ${name} has been seen so far.` : `The ${kind} ${name}, by run:`),
       ...(rows.length === 0 ? [] : table([">Run", ">Min", ">Max", ">Norm", ">Bad"], shown.map(historyRow))),
       ...(firstBadRun === undefined
         ? []
