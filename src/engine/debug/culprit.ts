@@ -1,5 +1,5 @@
 import { isVariable } from "../graph/control-flow.js";
-import type { DebugEvent, Frame, OpEvent, Position, RunEnd } from "../graph/events.js";
+import { type DebugEvent, type Frame, INIT_RUN, type OpEvent, type Position, type RunEnd } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import { isCheck } from "../graph/op-classes.js";
 import type { Resource } from "../kernels/kernel.js";
@@ -59,7 +59,21 @@ interface BadSource {
 }
 
 /** The bad values that ops were seen to write to variables, which lasts from run to run. */
-export type SeenWrites = WeakMap<Value, Taint>;
+export class SeenWrites {
+  /** The run that is being followed. */
+  run = INIT_RUN;
+  private readonly writes = new WeakMap<Value, { readonly run: number; readonly taint: Taint }>();
+
+  /** A recording gives the same values again when it is replayed, so what this run or a later one wrote does not count. */
+  get(value: Value): Taint | undefined {
+    const write = this.writes.get(value);
+    return write && write.run < this.run ? write.taint : undefined;
+  }
+
+  set(value: Value, taint: Taint): void {
+    if (!this.get(value)) this.writes.set(value, { run: this.run, taint });
+  }
+}
 
 const CONSTANTS = new Set(["Const", "HostConst"]);
 const ALL_PASS: Passage = { nanAsNan: true, infAsNan: false, infAsInf: true, nanAsInf: false };

@@ -1,7 +1,7 @@
 import type { DebugEvent } from "../graph/events.js";
 import type { Pacer } from "../work.js";
 import type { Backend } from "./backend.js";
-import { type Origin, RunTracker, type SeenWrites, type Verdict } from "./culprit.js";
+import { type Origin, RunTracker, SeenWrites, type Verdict } from "./culprit.js";
 import { matcherOfAny, type NodeMatcher } from "./node-pattern.js";
 
 /** Once the culprit is certain, look-ahead goes on for only so many ops, so that an endless loop cannot hold it. */
@@ -9,7 +9,7 @@ const OPS_AFTER_CERTAINTY = 200_000;
 
 /** Follows the program's events, and looks ahead to learn whether an origin matters. */
 export class Judge {
-  private readonly seenWrites: SeenWrites = new WeakMap();
+  private readonly seenWrites = new SeenWrites();
   private isIgnored: NodeMatcher = () => false;
   private tracker = this.newTracker();
   private foreseen: Verdict | undefined;
@@ -27,6 +27,7 @@ export class Judge {
 
   observe(event: DebugEvent): Origin | undefined {
     if (this.tracker.hasEnded) this.startOver();
+    this.seenWrites.run = event.run;
     return this.tracker.observe(event);
   }
 

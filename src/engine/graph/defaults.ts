@@ -40,8 +40,14 @@ export function outputNodes(graph: Graph): GraphNode[] {
       !readsVariable(graph, node),
   );
   const ends = computed.filter(({ name }) => !readByModel.has(name));
+  const awaited = new Set(graph.nodes.flatMap(({ controlInputs }) => controlInputs));
+  // A loop's counter, an update inside a conditional, and a constant that a library function made but did not use.
+  const isLeftover = ({ name, op }: GraphNode): boolean =>
+    FLOW_ROLES.get(op) === "exit" ||
+    (FLOW_ROLES.get(op) === "merge" && awaited.has(name)) ||
+    (op === "Fill" && name.includes("/"));
   const choices = [
-    ends.filter(({ op }) => FLOW_ROLES.get(op) !== "exit"),
+    ends.filter((node) => !isLeftover(node)),
     ends,
     fetchable.filter(({ name }) => !readByAny.has(name)),
   ];

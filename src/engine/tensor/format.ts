@@ -145,7 +145,8 @@ function describeSummary(summary: Summary): string {
     ...rangeParts(range, summary.dtype),
   ];
   if (facts.length === 0 && (counts || isBad === false)) facts.push("no Inf or NaN");
-  return `${formatType(summary)} ${facts.join(", ")}`.trimEnd() + (summary.load ? "" : " (elements not recorded)");
+  const type = summary.dtype || summary.shape || facts.length === 0 ? formatType(summary) : "";
+  return `${type} ${facts.join(", ")}`.trim() + (summary.load ? "" : " (elements not recorded)");
 }
 
 function rangeParts(range: Range | undefined, dtype: DType | undefined): string[] {

@@ -3,7 +3,8 @@ import type { Model, SignatureTensor } from "../../formats/model.js";
 import { isPlaceholder } from "../../graph/control-flow.js";
 import { initializerNodes, outputNodes } from "../../graph/defaults.js";
 import type { GraphNode } from "../../graph/graph.js";
-import { declaredSpec, type TensorSpec } from "../../graph/tensor-spec.js";
+import { inferTypes } from "../../graph/inference/index.js";
+import type { TensorSpec } from "../../graph/tensor-spec.js";
 
 /** Unknown facts are null, and an unknown dimension is -1. */
 export interface TensorInfo {
@@ -35,12 +36,16 @@ const SAVER_OPS = new Set(["Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints",
 
 export function describeModel(model: Model): ModelInfo {
   const { graph } = model;
+  const types = inferTypes(graph);
   const tensorInfo = (name: string, { dtype, shape }: TensorSpec): TensorInfo => ({
     name,
     dtype: dtype ?? null,
     shape: shape ?? null,
   });
-  const firstOutput = (node: GraphNode): TensorInfo => tensorInfo(`${node.name}:0`, declaredSpec(graph, node, 0));
+  const firstOutput = (node: GraphNode): TensorInfo => {
+    const { dtype, shape } = types.outputsOf(node.name)[0] ?? {};
+    return tensorInfo(`${node.name}:0`, { dtype, shape });
+  };
   const byKey = (tensors: ReadonlyMap<string, SignatureTensor>): Record<string, TensorInfo> =>
     Object.fromEntries([...tensors].map(([key, spec]) => [key, tensorInfo(spec.tensor, spec)]));
   const signatures = [...model.signatures].map(
