@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { UserError } from "../../errors.js";
 import { listOf, plural } from "../../wording.js";
 import { Breakpoint, type BreakpointRequest, type BreakpointTarget, problemWithPattern } from "../breakpoints.js";
@@ -30,7 +31,7 @@ function describeBreakpoint({ request, line, problem }: Breakpoint): string {
   return [
     "pattern" in target && target.pattern,
     "variable" in target && `writes to ${target.variable}`,
-    "source" in target && `${target.source}:${line ?? target.line}`,
+    "source" in target && `${basename(target.source)}:${line ?? target.line}`,
     condition && `if ${condition}`,
     hitCondition && `at hit ${hitCondition}`,
     logMessage && `logging "${logMessage}"`,
