@@ -138,7 +138,7 @@ const NEAR_MISSES: Row[] = [
   ["a row with +Inf in it", undefined, [rows([Infinity, -Infinity]), ops("out = Softmax(x)")]],
   [
     "a row that overflowed to -Inf",
-    undefined,
+    "plain-overflow",
     [rows([-1e30, -1e30]), ops("logits = Mul(x, 1e30)", "out = Softmax(logits)")],
   ],
   [
@@ -162,10 +162,15 @@ const NEAR_MISSES: Row[] = [
     ],
     TRAINING,
   ],
-  ["weights that were huge from the start", undefined, [variable("w", [1e30]), ...descent(2).slice(1)], TRAINING],
+  [
+    "weights that were huge from the start",
+    "plain-overflow",
+    [variable("w", [1e30]), ...descent(2).slice(1)],
+    TRAINING,
+  ],
   ["a divisor that jumps to 0", "division-by-zero", schedule([3, 3, 3, 0], "out = RealDiv(1, t/read)"), TRAINING],
   ["a divisor that wanders to 0", "division-by-zero", schedule([3, 2, 4, 1, 0], "out = RealDiv(1, t/read)"), TRAINING],
-  ["a square in float32", undefined, [x(1e30), ops("out = Square(x)")]],
+  ["a square in float32", "plain-overflow", [x(1e30), ops("out = Square(x)")]],
   [
     "a division by 0 in float16",
     "division-by-zero",

@@ -131,7 +131,7 @@ describe("the chain", () => {
       "out holds NaN because Sum got NaN from terms.",
       "terms holds NaN because Mul got -Inf from log.",
       "log holds -Inf because Log was given 0, from p.",
-      "That value comes from p (Softmax).",
+      "That value comes from p (Softmax), which took logits.",
       "The elements were not recorded, so this follows whole tensors and names no element.",
     ]);
     expect([id, steps.flatMap(({ element }) => element ?? [])]).toEqual(["log-of-softmax", []]);

@@ -28,6 +28,8 @@ export interface Op {
   readonly operands: readonly Held[];
   /** For each output and then each write: where it was born, here or before. */
   readonly results: readonly Held[];
+  /** Bad values that may have reached it by ways that were not recorded. */
+  readonly upstream?: readonly Held[];
   /** What its output was put together from, if it read a container. */
   readonly pieces?: readonly Piece[];
   /** The size of the values that were born here. */
@@ -45,18 +47,19 @@ export class Births {
   }
 
   link(event: OpEvent): Op {
-    const { node, inputs, outputs, reads, writes } = event;
+    const { inputs, outputs, reads, writes } = event;
     this.bytes = 0;
     const read = reads?.map(({ name, value }, slot) => this.hold(value, event, "reads", slot, name, true));
     const operands = inputs.map(
       (value) => (dtypeOf(value) === "resource" && read?.shift()) || { value, birth: this.known.get(value) },
     );
-    const variable = event.isFed ? undefined : variableShownBy(node);
+    const variable = event.isFed ? undefined : variableShownBy(event);
     const results = outputs.map((value, slot) =>
       this.hold(value, event, "outputs", slot, variable, variable !== undefined),
     );
     writes?.forEach(({ name, value }, slot) => results.push(this.hold(value, event, "writes", slot, name, false)));
-    return { event, operands, results, pieces: this.containers.observe(event), bytes: this.bytes };
+    const upstream = event.upstream?.map((value) => ({ value, birth: this.known.get(value) }));
+    return { event, operands, results, upstream, pieces: this.containers.observe(event), bytes: this.bytes };
   }
 
   private hold(
@@ -78,8 +81,9 @@ export class Births {
 }
 
 /** A recording may show a variable's value with no word of the read. */
-function variableShownBy({ name, op, inputs }: GraphNode): string | undefined {
-  return isVariable(op) ? name : op === "ReadVariableOp" ? (inputs[0]?.node ?? name) : undefined;
+function variableShownBy({ node, inputs: [handle] }: OpEvent): string | undefined {
+  if (node.op !== "ReadVariableOp") return isVariable(node.op) ? node.name : undefined;
+  return (handle as { variable?: string } | undefined)?.variable ?? node.inputs[0]?.node ?? node.name;
 }
 
 export function valueAt(event: OpEvent, { list, slot }: Pick<Birth, "list" | "slot">): Value | undefined {

@@ -1,6 +1,7 @@
 import { FLOW_ROLES } from "../../graph/control-flow.js";
 import { INIT_RUN, runLabel } from "../../graph/events.js";
 import { type GraphNode, nodeLabel } from "../../graph/graph.js";
+import { isElementwise } from "../../graph/op-classes.js";
 import { sameShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { badCountsOf, isBad } from "../../tensor/value.js";
@@ -191,6 +192,14 @@ async function linkWithoutRule(made: Made, tape: Tape): Promise<Link | undefined
   const handed = handedOn(made);
   const candidates = handed ? [handed] : op.operands;
   if (!candidates.some(({ value }) => isBad(value))) {
+    const [suspect] = op.upstream ?? [];
+    if (suspect?.birth) {
+      const from = badElementOf(await withElements(suspect), made.value);
+      return {
+        from,
+        sentence: `${claimOf(made)}, perhaps from ${tensorName(suspect.birth)}: the ops between were not recorded.`,
+      };
+    }
     const passesOn = handed !== undefined || FLOW_ROLES.has(birth.node.op);
     const readsContainer = /^(Tensor(Array|List)|Stack|Optional|LookupTable)/.test(birth.node.op);
     if (passesOn || readsContainer)
@@ -208,7 +217,8 @@ async function linkWithoutRule(made: Made, tape: Tape): Promise<Link | undefined
   const bad = operands.filter(({ value }) => isBad(value));
   const held = (Number.isNaN(made.value) && bad.find(({ value }) => badCountsOf(value)?.nan)) || bad[0];
   const from = alignedElement(made, held) ?? badElementOf(held, made.value);
-  if (from.position === undefined) return passedOn(made, from);
+  const isExact = isElementwise(birth.node.op) && alignedElement(made, held) !== undefined;
+  if (from.position === undefined || isExact) return passedOn(made, from);
   // Nothing shows that this very element of the input is the one, so the sentence names none.
   const input = held.birth ? `its input ${tensorName(held.birth)}` : "an input";
   return { ...passedOn(made, from), sentence: `${claimOf(made)}, and ${input} holds ${valueText(from)}.` };

@@ -1,3 +1,4 @@
+import { isPlaceholder } from "../../graph/control-flow.js";
 import { iterationOf, type OpEvent } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { isComplex, kindOf, MIN_NORMAL_FLOAT32 } from "../../tensor/dtype.js";
@@ -90,8 +91,14 @@ const READERS =
   /^(IteratorGetNext|MultiDeviceIteratorGetNext|QueueDequeue|Parse\w*Example|Decode(CSV|Raw)|InfeedDequeue)/;
 
 /** Whether the op's output is data that came from outside the graph. */
-export function isInput({ isFed, node }: OpEvent): boolean {
-  return isFed === true || READERS.test(node.op) || (node.op.startsWith("Placeholder") && node.inputs.length === 0);
+export function isInput(event: OpEvent): boolean {
+  const { isFed, node } = event;
+  return isFed === true || READERS.test(node.op) || (isPlaceholder(node.op) && !isParameter(event));
+}
+
+/** A recording may show a function's parameter as an op, with no link to what the caller passed. */
+export function isParameter({ isFed, node, frame }: OpEvent): boolean {
+  return isPlaceholder(node.op) && !isFed && (frame !== undefined || node.functionName !== undefined);
 }
 
 export function isGradient({ name }: GraphNode): boolean {

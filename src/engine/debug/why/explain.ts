@@ -184,5 +184,6 @@ async function chainFromSymptom(symptoms: readonly Held[], event: Position, tape
 /** For a front end that cannot be interrupted: the search ends after so many seconds. */
 export function within(seconds: number): WhyOptions {
   const deadline = performance.now() + seconds * 1000;
-  return { isInterrupted: () => performance.now() > deadline };
+  const ranOut = `The search for the cause was stopped after ${seconds} seconds. The \`why\` command has no such limit.`;
+  return { isInterrupted: () => performance.now() > deadline, ranOut };
 }

@@ -114,9 +114,11 @@ function classify({ made, sources }: Hop): Finding | undefined {
   if (held.length === 0 || !(isKnown || isCertain) || dtypeOf(made.tensor)?.startsWith("complex")) return undefined;
   const canOverflow = OVERFLOWS.has(op) || (op === "Mean" && !Number.isNaN(made.value));
   if (canOverflow || (isUpdate(op) && Math.abs(made.value ?? 0) === Infinity)) return ["overflow"];
-  if (made.value === undefined && op !== "Sqrt") return undefined;
   const operands =
     sources?.form === "formula" ? membersOf(sources) : held.map((operand) => elementOf(operand, undefined));
+  if (made.value === undefined && (op === "Log" || op === "Rsqrt")) return ["outOfDomain", operands[0]];
+  // Where a recording does not tell Inf from NaN, only these ops have a finding that holds for both.
+  if (made.value === undefined && !/^(Sqrt|SqrtGrad|RealDiv|Div|Reciprocal)$/.test(op)) return undefined;
   return CLASSIFIERS.get(op)?.(Number.isNaN(made.value), operands, made);
 }
 

@@ -1,7 +1,7 @@
 import { INIT_RUN, iterationOf, type OpEvent, type Position } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { isAbsent, isBad, type Value } from "../../tensor/value.js";
+import { isAbsent, isBad, loaded, type Value } from "../../tensor/value.js";
 import { type Birth, valueAt } from "./births.js";
 import { elementOf, isNumeric, type Made, numberAt } from "./element.js";
 import type { Tape } from "./tape.js";
@@ -103,7 +103,8 @@ export async function seriesOf(made: Made, tape: Tape): Promise<Series | undefin
   await tape.visit(firstRun, birth, (event) => {
     if (event.run < firstRun) return;
     if (birth.variable !== undefined && writeOf(event, birth.variable)) writer = event;
-    if (sameNode(event.node, birth.node)) add(event, valueAt(event, birth));
+    const value = sameNode(event.node, birth.node) ? valueAt(event, birth) : undefined;
+    return value && "load" in value ? loaded(value).then((tensor) => add(event, tensor)) : add(event, value);
   });
   add(op.event, made.tensor);
   return { samples, unit, writer };

@@ -1,13 +1,24 @@
-import { FLOW_ROLES } from "../../graph/control-flow.js";
+import { FLOW_ROLES, isPlaceholder } from "../../graph/control-flow.js";
 import { isElementwise } from "../../graph/op-classes.js";
 import { Layout } from "../../kernels/neural/window.js";
-import { broadcastStrides, normalizeAxis, unravel } from "../../tensor/shape.js";
+import { isFloat } from "../../tensor/dtype.js";
+import { broadcastStrides, normalizeAxis, sameShape, unravel } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isAbsent } from "../../tensor/value.js";
-import type { Held } from "./births.js";
+import type { Held, Op } from "./births.js";
 import { locate } from "./containers.js";
 import { CONTRACTIONS, type Reach, type Reacher, span } from "./contractions.js";
-import { type Element, elementOf, heldAt, isNumeric, type Made, numberAt, withElements } from "./element.js";
+import {
+  type Element,
+  elementOf,
+  heldAt,
+  isConstant,
+  isNumeric,
+  isParameter,
+  type Made,
+  numberAt,
+  withElements,
+} from "./element.js";
 import { isMovement, movedFrom } from "./probing.js";
 import type { Tape } from "./tape.js";
 
@@ -30,8 +41,11 @@ export interface Sources {
 const KEEPS_POSITIONS = new Set(
   `Identity RefIdentity IdentityN Reshape Squeeze ExpandDims StopGradient PreventGradient Snapshot DeepCopy EnsureShape
   CheckNumerics CheckNumericsV2 Print PlaceholderWithDefault DebugIdentity DebugIdentityV2 DebugGradientIdentity
-  DebugGradientRefIdentity GuaranteeConst _EagerConst Copy CopyHost _Retval`.split(/\s+/),
+  DebugGradientRefIdentity GuaranteeConst _EagerConst Copy CopyHost _Retval _Send _Recv _HostSend _HostRecv`.split(
+    /\s+/,
+  ),
 );
+const OPS_SEARCHED = 500;
 const TESTS = /^(Less|Greater|(Less|Greater|Not)?Equal|Logical(And|Or|Not)|Is(Nan|Inf|Finite))$/;
 const UPDATES = /^(Resource)?Apply[A-Z]|^Assign(Add|Sub)(VariableOp)?$/;
 const REDUCTIONS = new Set(["Sum", "Mean", "Prod", "Max", "Min", "EuclideanNorm", "All", "Any"]);
@@ -139,10 +153,13 @@ export async function sourcesOf(made: Made, tape: Tape): Promise<Sources | undef
   const piece = op.pieces && locate(op.pieces, position, output.size);
   if (piece) return copyOf(made, await heldAt(piece.birth, tape), piece.position);
 
+  const argument = isParameter(op.event) ? argumentLike(made, output, tape) : undefined;
+  if (argument) return copyOf(made, argument, position);
+
   const { node } = op.event;
   const reacher = reacherOf(node.op);
   if (!reacher && !isMovement(node.op)) return undefined;
-  const operands = await Promise.all(op.operands.map(withElements));
+  const operands = await Promise.all(op.operands.map((_, slot) => withElements(operandOf(op, slot, tape))));
   const inputs = operands.map(({ value }) => value);
   if (inputs.length === 0 || !inputs.every((input) => input instanceof Tensor)) return undefined;
   const site = { node, inputs, output, position, slot: birth.slot };
@@ -153,6 +170,29 @@ export async function sourcesOf(made: Made, tape: Tape): Promise<Sources | undef
   const reach = inputs.every(isNumeric) ? tryToReach(reacher, site) : undefined;
   const groups = reach?.parts.map(([slot, positions]) => ({ held: operands[slot], tensor: inputs[slot], positions }));
   return reach && groups && { form: reach.form, groups };
+}
+
+/** A constant that a recording left out can be read from the graph. */
+function operandOf({ event: { node }, operands }: Op, slot: number, { backend }: Tape): Held {
+  const input = isAbsent(operands[slot].value) ? node.inputs[slot] : undefined;
+  const source = input && backend.node(input.node, node.functionName);
+  return source && isConstant(source) && source.attrs.has("value")
+    ? { value: source.attrs.tensor("value") }
+    : operands[slot];
+}
+
+/** What was passed for a parameter is known by its elements, all of which must be the same. */
+function argumentLike({ birth }: Made, parameter: Tensor, tape: Tape): Held | undefined {
+  const isSame = ({ value, birth: other }: Held): boolean =>
+    value instanceof Tensor &&
+    !isPlaceholder(other?.node.op ?? "") &&
+    value.dtype === parameter.dtype &&
+    sameShape(value.shape, parameter.shape) &&
+    value.numbers.every((element: number, position: number) => Object.is(element, parameter.data[position]));
+  // Zeros and whole numbers are equal by chance too often.
+  if (!isFloat(parameter.dtype) || parameter.numbers.every(Number.isInteger)) return undefined;
+  for (const { results } of tape.heldBefore(birth, OPS_SEARCHED)) if (results.some(isSame)) return results.find(isSame);
+  return undefined;
 }
 
 /** A recording may lack the attributes that a rule reads. The op is then one with no rule. */

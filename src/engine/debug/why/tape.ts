@@ -1,4 +1,11 @@
-import { type DebugEvent, type OpEvent, type Position, runLabel, type RunEnd } from "../../graph/events.js";
+import {
+  comparePositions,
+  type DebugEvent,
+  type OpEvent,
+  type Position,
+  runLabel,
+  type RunEnd,
+} from "../../graph/events.js";
 import { Pacer } from "../../work.js";
 import type { Backend, EventSource } from "../backend.js";
 import { Births, type Op } from "./births.js";
@@ -9,6 +16,8 @@ export class DeadEnd extends Error {}
 export interface TapeOptions {
   /** Ends the search with what it has found so far. */
   readonly isInterrupted?: () => boolean;
+  /** What the answer then ends with. */
+  readonly ranOut?: string;
   /** Bytes of tensors to hold at a time. What does not fit is replayed again. */
   readonly budget?: number;
 }
@@ -74,11 +83,11 @@ export class Tape {
   }
 
   /** Visits the finished ops from the start of `run`, or of an earlier run, to just before `end`. */
-  async visit(run: number, end: Position, visit: (event: OpEvent) => void): Promise<void> {
+  async visit(run: number, end: Position, visit: (event: OpEvent) => void | Promise<void>): Promise<void> {
     await this.scan(run, (event) => {
-      if (event.run > end.run || (event.run === end.run && event.index >= end.index)) return true;
-      if (event.kind === "op" && event.status === "done") visit(event);
-      return false;
+      if (comparePositions(event, end) >= 0) return true;
+      const visiting = event.kind === "op" && event.status === "done" ? visit(event) : undefined;
+      return visiting ? visiting.then(() => false) : false;
     });
   }
 
@@ -88,11 +97,20 @@ export class Tape {
     return [...ops.values()].sort((a, b) => a.event.index - b.event.index);
   }
 
+  /** The ops just before one, the nearest first, as far as they are at hand. */
+  *heldBefore({ run, index }: Position, count: number): Generator<Op> {
+    for (let at = index - 1; at >= index - count; at--) {
+      const op = this.reels.find((reel) => reel.run === run && reel.ops.has(at))?.ops.get(at);
+      if (op) yield op;
+    }
+  }
+
   /** Gives the event loop a turn if one is due. */
   async breathe(): Promise<void> {
     if (!this.pacer.isDue) return;
     await this.pacer.breathe();
-    if (this.options.isInterrupted?.()) throw new DeadEnd("The search was stopped here, before it was done.");
+    if (this.options.isInterrupted?.())
+      throw new DeadEnd(this.options.ranOut ?? "The search was stopped here, before it was done.");
   }
 
   private held(run: number, index: number): Op | undefined {
@@ -103,12 +121,13 @@ export class Tape {
     return reel.ops.get(index);
   }
 
-  private async scan(run: number, isLast: (event: DebugEvent) => boolean): Promise<void> {
+  private async scan(run: number, isLast: (event: DebugEvent) => boolean | Promise<boolean>): Promise<void> {
     const source = this.replay(run);
     for (;;) {
       const next = source.next();
       const event = next instanceof Promise ? await next : next;
-      if (!event || ((event.kind === "runEnd" || event.status !== "running") && isLast(event))) return;
+      const isDone = !event || ((event.kind === "runEnd" || event.status !== "running") && isLast(event));
+      if (isDone instanceof Promise ? await isDone : isDone) return;
       if (this.pacer.isDue) await this.breathe();
     }
   }

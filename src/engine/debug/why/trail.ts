@@ -1,13 +1,15 @@
+import { nodeLabel } from "../../graph/graph.js";
 import { formatRoughly } from "../../tensor/format.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { dtypeOf } from "../../tensor/value.js";
-import { plural } from "../../wording.js";
+import { listOf, plural } from "../../wording.js";
 import type { Hop } from "./chain.js";
 import {
   claimOf,
   type Element,
   elementOf,
   isConstant,
+  isParameter,
   isZero,
   type Made,
   madeOf,
@@ -15,6 +17,7 @@ import {
   numberAt,
   stepOf,
   subscriptOf,
+  tensorName,
   valueText,
 } from "./element.js";
 import type { Draft } from "./explanation.js";
@@ -172,14 +175,20 @@ function describeTerms(hop: Required<Hop>): string {
   return `${claimOf(made)}, a sum of ${plural(positions.length, "product")}.`;
 }
 
+function describeUnrecorded(made: Made): string | undefined {
+  const { node } = made.birth;
+  if (startText(made)) return `That value is in ${nameOf(made)}, ${startText(made)}.`;
+  if (handedOn(made) || isMovement(node.op)) return undefined;
+  const names = made.op.operands.flatMap(({ birth }) => (birth ? [tensorName(birth)] : []));
+  return `That value comes from ${nodeLabel(node)}${names.length > 0 ? `, which took ${listOf(names, 3)}` : ""}.`;
+}
+
 function describeHop({ made, sources }: Hop): string | undefined {
   const [claim, start] = [claimOf(made), startText(made)];
-  if (made.value === undefined) {
-    const isNews = start === undefined && !handedOn(made) && !isMovement(made.birth.node.op);
-    return isNews || start ? `That value comes from ${nameOf(made)} (${made.birth.node.op}).` : undefined;
-  }
+  if (made.value === undefined) return describeUnrecorded(made);
+  if (!sources && isParameter(made.op.event)) return `${claim}, as its function was given it.`;
   if (start) return `${claim}, ${start}.`;
-  if (!sources) return handedOn(made) ? undefined : `${claim}, from ${made.birth.node.op}.`;
+  if (!sources) return handedOn(made) ? undefined : `${claim}, as ${made.birth.node.op} gave it.`;
   if (sources.form === "copy") return undefined;
   if (made.birth.node.op === "Softmax") return `${claim} because ${describeSoftmax({ made, sources })}.`;
   if (sources.form === "row") return `${claim}, from ${made.birth.node.op}.`;

@@ -43,7 +43,9 @@ function isMask({ made: { tensor, birth } }: Hop): boolean {
     if (value !== 0 && value !== 1) return false;
     hasOne ||= value === 1;
   }
-  return hasOne || tensor.dtype === "bool" || /mask|weight|valid/i.test(tensorName(birth));
+  const { attrs, op } = birth.node;
+  const isOfTruths = tensor.dtype === "bool" || (op === "Cast" && attrs.has("SrcT") && attrs.type("SrcT") === "bool");
+  return hasOne || isOfTruths || /mask|weight|valid/i.test(tensorName(birth));
 }
 
 /** Whether the zero is the total of a softmax that is written out, and whose row is masked before or after its Exp. */

@@ -1,6 +1,7 @@
 import { opSignature } from "../../../graph/op-registry.js";
 import { dtypeOf } from "../../../tensor/value.js";
 import { isConstant, isInput, subscriptOf, tensorName, valueText } from "../element.js";
+import { limitText } from "../phrases.js";
 import { isUpdate } from "../sources.js";
 import { culpritName, operandsOf, opOf, type Rule, suspectName } from "./case.js";
 
@@ -22,7 +23,7 @@ export const badStoredValue: Rule = {
   id: "bad-stored-value",
   match({ origin: { made }, tape }) {
     const { isStored, node, run } = made.birth;
-    const wasNeverWritten = isStored && (tape.hasEarlierRuns || run <= 0);
+    const wasNeverWritten = isStored && !made.op.upstream?.length && (tape.hasEarlierRuns || run <= 0);
     const fits = wasNeverWritten || node.op.startsWith("Restore") || (isConstant(node) && Number.isNaN(made.value));
     return fits && `${tensorName(made.birth)} already held ${valueText(made)} before any op was seen to compute it.`;
   },
@@ -73,7 +74,8 @@ export const PLAIN_RULES: readonly Rule[] = [
     id: "division-by-zero",
     faults: ["divisionByZero", "divisionByZeroOrTiny"],
     match(evidence) {
-      const divisor = evidence.fault?.kind === "divisionByZero" ? "a 0" : "a 0, or a number next to it,";
+      const divisor =
+        evidence.fault?.kind === "divisionByZero" ? "a 0" : "a 0, or a number so small that the result overflows,";
       return `${culpritName(evidence)} divides by ${divisor} from ${suspectName(evidence)}.`;
     },
     fix: "Keep the divisor away from 0 with a small epsilon or tf.maximum, or use tf.math.divide_no_nan.",
@@ -99,6 +101,12 @@ export const PLAIN_RULES: readonly Rule[] = [
       return `${culpritName(evidence)} takes ${root} of a negative number from ${suspectName(evidence)}.`;
     },
     fix: "If it should never be negative, mend what makes it so. Otherwise clamp it first, as in tf.maximum(x, 1e-12).",
+  },
+  {
+    id: "plain-overflow",
+    faults: ["overflow"],
+    match: (evidence) => `The result of ${culpritName(evidence)} is too large for ${limitText(evidence.origin.made)}.`,
+    fix: "Scale down or clip the values that go into it, or work with their logarithms.",
   },
   {
     id: "outside-domain",
