@@ -19,7 +19,6 @@ export const MODES = {
 export const NOT_RECORDED = absent("not recorded");
 export const UNINITIALIZED = absent("uninitialized");
 const DAMAGED = absent("its record is damaged");
-const FINITE: Summary = { kind: "summary", isBad: false };
 const MAX_SHAPE_RANK = 6;
 
 export function modeName(mode: number): string {
@@ -35,7 +34,7 @@ export function summaryIn(mode: number, vector: ArrayLike<number>, length = vect
   switch (mode) {
     case MODES.CURT_HEALTH:
       if (length !== 2) return DAMAGED;
-      return vector[1] === 0 ? FINITE : { kind: "summary", isBad: true };
+      return { kind: "summary", isBad: vector[1] !== 0 };
     case MODES.CONCISE_HEALTH:
       if (length !== 5) return DAMAGED;
       return { kind: "summary", size: vector[1], counts: countsOf(vector[4], vector[3], vector[2]) };
