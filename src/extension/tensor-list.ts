@@ -5,7 +5,7 @@ import { plural, printable, withCommas } from "../engine/wording.js";
 import { asLabel, asNotice, registerCommand, type SessionWatch } from "./session-watch.js";
 
 const HEALTH = {
-  bad: { icon: "error", color: "list.errorForeground", words: "Has Inf or NaN" },
+  bad: { icon: "warning", color: "list.errorForeground", words: "Has Inf or NaN" },
   clean: { icon: "pass", color: "icon.foreground", words: "No Inf or NaN" },
   unknown: {
     icon: "question",

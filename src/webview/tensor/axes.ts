@@ -12,7 +12,7 @@ export function hiddenAxes(shape: Shape, plane: Plane): number[] {
 
 /** Picks the two axes on show, and slides through the rest. */
 export class AxisControls {
-  readonly element = element("div", { class: "bar axes" });
+  readonly element = element("div", { class: "axes" });
   private fields = new Map<number, HTMLInputElement[]>();
   private layout = "";
 

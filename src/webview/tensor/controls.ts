@@ -38,7 +38,7 @@ export class Controls {
   private readonly nextBad: HTMLButtonElement;
   private readonly why: HTMLButtonElement;
 
-  constructor(commands: Commands) {
+  constructor(commands: Commands, axes: HTMLElement) {
     const field = (key: "expression" | "slice", label: string, placeholder: string): HTMLInputElement => {
       const change = (): void => commands.retarget({ [key]: input.value });
       const look = { class: `code ${key}`, spellcheck: "false", placeholder, title: label };
@@ -73,14 +73,14 @@ export class Controls {
     this.header = element(
       "header",
       {},
-      element("div", { class: "bar" }, this.fields.expression, this.fields.slice, this.facts),
-      this.health,
+      element("div", { class: "bar" }, this.fields.expression, this.fields.slice, ...this.needElements),
+      element("div", { class: "bar summary" }, this.facts, this.health),
       element(
         "div",
         { class: "bar" },
         element("span", { class: "group", role: "group", "aria-label": "View" }, ...this.modes.values()),
         this.zoom,
-        element("span", { class: "group last" }, ...this.needElements),
+        axes,
       ),
     );
     this.footer = element("div", { class: "bar footer" }, this.readout, this.legend, this.nextBad, this.why);

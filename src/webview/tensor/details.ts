@@ -6,6 +6,7 @@ import { historyPanel } from "./history.js";
 import type { Host } from "./host.js";
 import type { Sight } from "./protocol.js";
 import { statisticsPanel } from "./statistics.js";
+import { clamp } from "./track.js";
 import { whyPanel } from "./why.js";
 
 const TABS = ["Statistics", "History", "Why"] as const;
@@ -22,8 +23,14 @@ export class Details {
   readonly element: HTMLElement;
   private readonly panel = element("div", { class: "panel", role: "tabpanel", tabindex: 0 });
   private readonly tabs = TABS.map((tab) =>
-    element("button", { role: "tab", id: tab, on: { click: () => this.select(tab) } }, tab),
+    element("button", { role: "tab", id: tab, on: { click: () => this.open(tab) } }, tab),
   );
+  private readonly fold = element("button", {
+    class: "flat fold",
+    title: "Show or Hide Details",
+    "aria-label": "Details",
+    on: { click: () => this.setOpen(this.panel.hidden === true) },
+  });
   private tab: Tab = "Statistics";
   private sight: Sight | undefined;
   private history: History | string | undefined;
@@ -41,11 +48,16 @@ export class Details {
       const step = key === "ArrowRight" ? 1 : key === "ArrowLeft" ? TABS.length - 1 : 0;
       const next = (TABS.indexOf(this.tab) + step) % TABS.length;
       if (step === 0) return;
-      this.select(TABS[next]);
+      this.open(TABS[next]);
       this.tabs[next].focus();
     };
     const list = element("div", { role: "tablist", on: { keydown } }, ...this.tabs);
-    this.element = element("section", { class: "details" }, list, this.panel);
+    this.element = element(
+      "section",
+      { class: "details" },
+      element("div", { class: "tabs" }, list, this.fold),
+      this.panel,
+    );
     new ResizeObserver(() => this.tab === "History" && this.render()).observe(this.element);
   }
 
@@ -58,13 +70,13 @@ export class Details {
       this.lastQuestion++;
     }
     this.sight = sight;
-    this.select(this.tab);
+    this.update();
   }
 
   async explain(coordinates: readonly number[] | undefined): Promise<void> {
     const question = ++this.lastQuestion;
     this.why = remark("Tracing the element back…");
-    this.select("Why");
+    this.open("Why");
     const answer = await this.host.ask("why", coordinates).then(
       (explanation) => whyPanel(explanation, (node) => void this.host.ask("reveal", node).catch(this.onError)),
       (error) => remark(messageOf(error)),
@@ -74,7 +86,7 @@ export class Details {
     this.render();
   }
 
-  render(): void {
+  private render(): void {
     const { tab, history, panel } = this;
     for (const button of this.tabs) {
       button.ariaSelected = String(button.id === tab);
@@ -82,24 +94,34 @@ export class Details {
     }
     panel.setAttribute("aria-labelledby", tab);
     panel.ariaLive = tab === "Why" ? "polite" : "off";
-    this.element.dataset.tab = tab;
+    this.element.dataset.tab = panel.hidden ? "none" : tab;
+    this.fold.ariaExpanded = String(!panel.hidden);
     const { statistics, dtype = "string" } = this.sight?.look?.tensor ?? {};
     const contents: Record<Tab, () => Child[]> = {
       Statistics: () =>
         statistics ? statisticsPanel(statistics, isComplex(dtype)) : remark("There are no numbers to measure."),
       History: () =>
         typeof history === "object"
-          ? historyPanel(history, Math.max(200, panel.clientWidth - 24))
+          ? historyPanel(history, Math.max(200, panel.clientWidth - 24), clamp(panel.clientHeight - 36, 70, 220))
           : remark(history ?? "Replaying the runs…"),
       Why: () => this.why,
     };
     setChildren(panel, ...contents[tab]());
   }
 
-  private select(tab: Tab): void {
+  private open(tab: Tab): void {
     this.tab = tab;
+    this.setOpen(true);
+  }
+
+  private setOpen(isOpen: boolean): void {
+    this.panel.hidden = !isOpen;
+    this.update();
+  }
+
+  private update(): void {
     this.render();
-    if (tab === "History" && !this.isHistoryCurrent) void this.loadHistory();
+    if (this.tab === "History" && !this.panel.hidden && !this.isHistoryCurrent) void this.loadHistory();
   }
 
   private async loadHistory(): Promise<void> {

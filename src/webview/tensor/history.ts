@@ -5,7 +5,6 @@ import { type Child, element, svgElement } from "../shared/dom.js";
 import { roughly } from "./statistics.js";
 
 const MARGIN = { left: 64, right: 44, top: 16, bottom: 18 };
-const HEIGHT = 110;
 /** Past this ratio between the largest and the smallest peak, a linear plot would show only the last few runs. */
 const LOGARITHMIC_RATIO = 1e4;
 const MOST_DOTS = 60;
@@ -19,7 +18,7 @@ function describe({ firstRun, lastRun, min, max, norm, bad, firstBadRun }: Histo
 }
 
 /** The least and the greatest finite element of each run, with a cross over the runs that had Inf or NaN. */
-export function historyPanel({ name, rows, hasEarlierRuns }: History, width: number): Child[] {
+export function historyPanel({ name, rows, hasEarlierRuns }: History, width: number, height: number): Child[] {
   if (rows.length === 0) return [element("p", { class: "muted" }, `${name} has had no value yet.`)];
   const measured = rows.filter((row): row is Required<HistoryRow> => row.min !== undefined && row.max !== undefined);
   const peaks = measured.map(({ min, max }) => Math.max(-min, max)).filter((peak) => peak > 0);
@@ -30,7 +29,7 @@ export function historyPanel({ name, rows, hasEarlierRuns }: History, width: num
     isLogarithmic ? Math.sign(value) * (Math.log(Math.abs(value) / 2 + unit / 2) - Math.log(unit / 2)) : value / 2;
   const [low, high] = [Math.min(...measured.map(({ min }) => min)), Math.max(...measured.map(({ max }) => max))];
   const [firstRun, lastRun] = [rows[0].firstRun, rows[rows.length - 1].lastRun];
-  const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, HEIGHT - MARGIN.bottom];
+  const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
   const xOf = (run: number): number =>
     left + (right - left) * (lastRun > firstRun ? (run - firstRun) / (lastRun - firstRun) : 0.5);
   const yOf = (value: number): number =>
@@ -72,12 +71,12 @@ export function historyPanel({ name, rows, hasEarlierRuns }: History, width: num
   return [
     svgElement(
       "svg",
-      { class: "history", width, height: HEIGHT, role: "img", "aria-label": summary },
+      { class: "history", width, height, role: "img", "aria-label": summary },
       svgElement("path", { class: "axis", d: `M${left - 6} ${top}V${bottom}H${right}` }),
       ...(measured.length > 0 ? [...new Set([low, high])] : []).map((end) =>
         label(left - 10, yOf(end) + 4, "end", roughly(end)),
       ),
-      ...[...new Set([firstRun, lastRun])].map((run) => label(xOf(run), HEIGHT - 3, "middle", runLabel(run))),
+      ...[...new Set([firstRun, lastRun])].map((run) => label(xOf(run), height - 3, "middle", runLabel(run))),
       ...lines,
       ...columns,
     ),

@@ -6,8 +6,8 @@ export type Rgb = readonly [number, number, number];
 /** Each kind has a shape as well as a colour, and none of the colours is on the heat scale. */
 export const BAD_KINDS = [
   { key: "nan", label: "NaN", color: [214, 16, 74], outline: "M2 0L5 3L8 0L10 2L7 5L10 8L8 10L5 7L2 10L0 8L3 5L0 2Z" },
-  { key: "posInf", label: "+Inf", color: [150, 60, 220], outline: "M5 0L10 10H0Z" },
-  { key: "negInf", label: "-Inf", color: [0, 133, 96], outline: "M0 0H10L5 10Z" },
+  { key: "posInf", label: "+Inf", color: [184, 32, 184], outline: "M5 0L10 10H0Z" },
+  { key: "negInf", label: "-Inf", color: [108, 60, 220], outline: "M0 0H10L5 10Z" },
 ] as const;
 
 export type BadKind = (typeof BAD_KINDS)[number];

@@ -58,7 +58,11 @@ export class Sheet {
   ) {
     this.tiles = this.newCache();
     this.element = element("div", { class: "sheet" }, this.canvas, ...this.scrollbars.map((bar) => bar.element));
-    new ResizeObserver(() => this.layOut()).observe(this.element);
+    new ResizeObserver(() => {
+      const isCursorInSight = this.rows.shows(this.cursor[0]) && this.columns.shows(this.cursor[1]);
+      this.layOut();
+      if (isCursorInSight) this.revealCursor();
+    }).observe(this.element);
     onThemeChange(() => {
       this.painter.readTheme();
       this.layOut();

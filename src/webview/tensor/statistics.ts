@@ -18,7 +18,6 @@ export function healthBar({ counts, negative, zero, positive }: Statistics): Chi
     return part;
   };
   return [
-    element("div", { class: "meter", "aria-hidden": "true" }, ...parts.map(({ color, count }) => swatch(color, count))),
     element(
       "ul",
       { "aria-label": "Health" },
@@ -26,6 +25,7 @@ export function healthBar({ counts, negative, zero, positive }: Statistics): Chi
         element("li", { class: kind && "bad" }, kind ? newBadge(kind) : swatch(color), `${withCommas(count)} ${label}`),
       ),
     ),
+    element("div", { class: "meter", "aria-hidden": "true" }, ...parts.map(({ color, count }) => swatch(color, count))),
   ];
 }
 

@@ -26,6 +26,10 @@ export class Track {
     return Math.min(this.length, this.start + this.span);
   }
 
+  shows(index: number): boolean {
+    return index + 1 > this.start && index < this.end;
+  }
+
   scrollTo(start: number): void {
     this.start = clamp(start, 0, this.length - this.span);
   }

@@ -82,12 +82,12 @@ export class Viewer {
     };
     this.sheet = new Sheet(host, this.complain);
     this.details = new Details(host, this.complain);
-    this.controls = new Controls(commands);
+    this.controls = new Controls(commands, this.axes.element);
     listenToSheet(this.sheet, commands);
     onThemeChange(() => this.sight && this.controls.showSight(this.sight));
     onThemeChange(() => this.render());
     const stage = element("div", { class: "stage" }, this.sheet.element, this.notice, this.banner);
-    const main = element("main", {}, this.controls.header, this.axes.element, stage, this.controls.footer);
+    const main = element("main", {}, this.controls.header, stage, this.controls.footer);
     setChildren(document.body, main, this.details.element);
     setChildren(this.notice, "Reading the tensor…");
   }
