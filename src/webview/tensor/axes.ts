@@ -37,8 +37,13 @@ export class AxisControls {
     this.fields = new Map();
     setChildren(
       this.element,
-      canPick && this.picker("Rows", "rowAxis", shape, plane),
-      canPick && this.picker("Columns", "columnAxis", shape, plane),
+      canPick &&
+        element(
+          "span",
+          { class: "pickers" },
+          this.picker("Rows", "rowAxis", shape, plane),
+          this.picker("Columns", "columnAxis", shape, plane),
+        ),
       ...hiddenAxes(shape, plane).map((axis) => this.slider(axis, shape[axis])),
     );
     this.element.hidden = this.element.childElementCount === 0;

@@ -18,7 +18,7 @@ function describe({ firstRun, lastRun, min, max, norm, bad, firstBadRun }: Histo
 }
 
 /** The least and the greatest finite element of each run, with a cross over the runs that had Inf or NaN. */
-export function historyPanel({ name, rows, hasEarlierRuns }: History, width: number, height: number): Child[] {
+export function historyPanel({ name, rows, lacksRuns }: History, width: number, height: number): Child[] {
   if (rows.length === 0) return [element("p", { class: "muted" }, `${name} has had no value yet.`)];
   const measured = rows.filter((row): row is Required<HistoryRow> => row.min !== undefined && row.max !== undefined);
   const peaks = measured.map(({ min, max }) => Math.max(-min, max)).filter((peak) => peak > 0);
@@ -64,7 +64,7 @@ export function historyPanel({ name, rows, hasEarlierRuns }: History, width: num
   const sentences = [
     `${name}${isLogarithmic ? ", on a logarithmic scale" : ""}.`,
     firstBad !== undefined && `Inf or NaN (×) first in ${runLabel(firstBad)}.`,
-    !hasEarlierRuns && "This session cannot replay earlier runs.",
+    lacksRuns && "This session cannot replay earlier runs.",
     measured.length === 0 && "No finite value of it was seen.",
   ];
   const summary = `From ${describe(rows[0])}, to ${describe(rows[rows.length - 1])}`;
