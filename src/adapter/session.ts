@@ -54,6 +54,7 @@ export class TensorStepSession extends DebugSession implements Client {
   sources = new ClientSources({});
   showsProgress = false;
   private canInvalidate = false;
+  private isVSCode = false;
   private readonly inspection = new Inspection(this, () => this.debuggee);
   private readonly console = new DebugConsole(this, this.inspection, {
     debuggee: () => this.debuggee,
@@ -134,7 +135,7 @@ export class TensorStepSession extends DebugSession implements Client {
     variables: async (args: DAP.VariablesArguments) => ({ variables: await this.inspection.variables.children(args) }),
     evaluate: (args: DAP.EvaluateArguments, then) => this.console.evaluate(args, then),
     completions: (args: DAP.CompletionsArguments) => this.inspection.completions(args),
-    exceptionInfo: () => exceptionInfo(this.debuggee.requireStop(), this.debuggee.backend),
+    exceptionInfo: () => exceptionInfo(this.debuggee.requireStop(), this.debuggee.backend, this.isVSCode),
     setVariable: (args: DAP.SetVariableArguments, then) => {
       then(() => this.invalidateValues());
       return this.inspection.setVariable(args);
@@ -206,6 +207,7 @@ export class TensorStepSession extends DebugSession implements Client {
   private initialize(client: DAP.InitializeRequestArguments): DAP.Capabilities {
     this.sources = new ClientSources(client);
     this.showsProgress = client.supportsProgressReporting === true;
+    this.isVSCode = client.clientID === "vscode";
     this.canInvalidate = client.supportsInvalidatedEvent === true;
     return CAPABILITIES;
   }

@@ -42,6 +42,7 @@ export function stoppedBody(stop: Stop): DebugProtocol.StoppedEvent["body"] {
 export async function exceptionInfo(
   stop: Stop,
   backend: Backend,
+  isVSCode: boolean,
 ): Promise<DebugProtocol.ExceptionInfoResponse["body"]> {
   const exceptionId = EXCEPTIONS[stop.reason];
   if (!exceptionId || stop.event.kind !== "op") throw new UserError("The program did not stop at an exception.");
@@ -60,11 +61,8 @@ export async function exceptionInfo(
     backend.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
   ];
   const text = printableLines(details.filter(Boolean).join("\n"));
-  return {
-    exceptionId,
-    description: printableLines(describeStop(stop)),
-    breakMode: "always",
-    // VS Code's pop-up shows only this field of the details.
-    details: text ? { message: text, stackTrace: text } : undefined,
-  };
+  const sentence = printableLines(describeStop(stop));
+  // VS Code's pop-up leaves `message` out, and in `stackTrace` it underlines every name with a slash as a file's path.
+  const description = isVSCode && text ? `${sentence}\n\n${text}` : sentence;
+  return { exceptionId, description, breakMode: "always", details: text ? { message: text } : undefined };
 }
