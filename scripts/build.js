@@ -1,5 +1,5 @@
 // Builds everything that ships into dist/.
-import { chmod, readdir, rm } from "node:fs/promises";
+import { chmod, cp, readdir, rm } from "node:fs/promises";
 import { build } from "esbuild";
 import "./build-wasm.js";
 import { writeLicenses } from "./licenses.js";
@@ -28,6 +28,10 @@ await bundle({
   },
 });
 await chmod("dist/cli.js", 0o755);
+
+// The part that runs inside a debugged script.
+await rm("dist/python", { recursive: true, force: true });
+await cp("python", "dist/python", { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
 
 // VS Code loads extensions as CommonJS.
 await bundle({

@@ -2,6 +2,7 @@ import type { DebugProtocol } from "@vscode/debugprotocol";
 import type { Backend } from "../engine/debug/backend.js";
 import type { Stop } from "../engine/debug/controller.js";
 import { describeForwardOp } from "../engine/debug/forward-op.js";
+import { notesAt } from "../engine/debug/notes.js";
 import { describeFirstBad, describeOrigin, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/debug/sentences.js";
 import { explainEvent, within } from "../engine/debug/why/explain.js";
 import { causeLines, chainLines } from "../engine/debug/why/explanation.js";
@@ -53,6 +54,7 @@ export async function exceptionInfo(
   const why = await explainEvent(backend, stop.event, within(SECONDS_FOR_WHY));
   const forward = describeForwardOp(stop.event.node, backend);
   const details = [
+    ...notesAt(stop.event, backend),
     forward && `It is part of the gradient of ${forward}.`,
     ...causeLines(why),
     firstBad && `The first is ${firstBad}.`,

@@ -158,6 +158,7 @@ function attributeRows({ entry, backend }: Scope): DebugProtocol.Variable[] {
   return [
     ...attributes,
     ...fact("device", entry.node.def.device),
+    ...fact("origin", backend.sources.notesOn?.(entry.node).join(" ")),
     ...fact("forward op", describeForwardOp(entry.node, backend)),
   ];
 }
@@ -166,6 +167,7 @@ function runRows({ event, entry, iteration, backend }: Scope): DebugProtocol.Var
   return [
     ...fact("run", event.run === INIT_RUN ? "initialization" : event.run),
     ...fact("runs", backend.runCount),
+    ...Object.entries(backend.runFacts ?? {}).flatMap(([name, value]) => fact(name, value)),
     ...fact("iteration", iteration),
     ...fact("function", entry?.node.functionName),
     ...(backend.defaults?.generatedFeeds ?? []).flatMap((description) => fact("generated feed", description)),

@@ -1,11 +1,13 @@
-import { relative } from "node:path";
+import { relative, resolve } from "node:path";
 import { openBackend } from "../engine/backends/open.js";
 import type { Backend } from "../engine/debug/backend.js";
+import { capsuleSaver } from "../engine/debug/commands/capsule.js";
 import type { Stop } from "../engine/debug/controller.js";
 import type { Origin } from "../engine/debug/culprit.js";
 import { findCulprit, type Finding } from "../engine/debug/find.js";
 import { describeForwardOp } from "../engine/debug/forward-op.js";
 import { forwardOf } from "../engine/gradients/forward.js";
+import { notesAt } from "../engine/debug/notes.js";
 import { type Reading, Scope } from "../engine/debug/scope.js";
 import {
   describeCulprit,
@@ -16,13 +18,14 @@ import {
 } from "../engine/debug/sentences.js";
 import { explainEvent, within } from "../engine/debug/why/explain.js";
 import { chainLines, type Explanation } from "../engine/debug/why/explanation.js";
+import { explain } from "../engine/errors.js";
 import type { GraphNode } from "../engine/graph/graph.js";
 import { describeValue } from "../engine/tensor/format.js";
 import { isBad } from "../engine/tensor/value.js";
 import { plural, withCommas } from "../engine/wording.js";
 import { configurationOf, type LaunchFlags } from "./flags.js";
 import { failureJson, placeJson } from "./json.js";
-import { EXIT, paint, printJson, printLines, terminalOutput } from "./terminal.js";
+import { EXIT, paint, printError, printJson, printLines, terminalOutput } from "./terminal.js";
 
 const ROWS_SHOWN = 8;
 const SECONDS_FOR_WHY = 60;
@@ -32,18 +35,27 @@ interface Scene {
   readonly node?: GraphNode;
   readonly inputs: readonly Reading[];
   readonly outputs: readonly Reading[];
+  readonly notes: readonly string[];
   readonly why: Explanation;
 }
 
 export async function find(program: string, flags: LaunchFlags): Promise<number> {
   const config = { ...configurationOf(program, flags), historyBudgetMB: 0 };
-  const backend = await openBackend(config, terminalOutput(flags.json === true));
-  const finding = await findCulprit(backend, config.ignore ?? [], (stop) => sceneAt(stop, backend)).finally(() =>
-    backend.close?.(),
-  );
+  const backend = await openBackend(config, { ...terminalOutput(flags.json === true), sharesInput: true });
+  const finding = await search(backend, config.ignore ?? [], flags.capsule).finally(() => backend.close?.());
   if (flags.json) printJson(findingJson(finding, backend));
   else printLines(showFinding(finding, backend));
-  return finding.verdict || finding.failure ? EXIT.programAtFault : EXIT.fine;
+  return finding.verdict || finding.failure ? EXIT.programAtFault : (backend.exitCode ?? EXIT.fine);
+}
+
+async function search(backend: Backend, ignore: readonly string[], capsule?: string): Promise<Finding<Scene>> {
+  const saveCapsule = capsule === undefined ? undefined : await capsuleSaver(backend, resolve(capsule));
+  const finding = await findCulprit(backend, ignore, async (stop) => {
+    // A capsule that cannot be written must not cost the finding.
+    await saveCapsule?.().then(terminalOutput(true).notice, (error) => printError(explain(error)));
+    return sceneAt(stop, backend);
+  });
+  return { ...finding, runs: backend.runsBegun ?? finding.runs };
 }
 
 async function sceneAt({ event }: Stop, backend: Backend): Promise<Scene> {
@@ -53,6 +65,7 @@ async function sceneAt({ event }: Stop, backend: Backend): Promise<Scene> {
     node: scope.entry?.node,
     inputs: await scope.inputs(),
     outputs: outputs.length > 0 ? outputs : scope.written(),
+    notes: notesAt(event, backend),
     why: await explainEvent(backend, event, within(SECONDS_FOR_WHY)),
   };
 }
@@ -79,6 +92,8 @@ function findingJson({ verdict, failure, details, remarks }: Finding<Scene>, bac
     absorbed: remarks.absorbed.map(originJson),
     warnings: remarks.warnings,
     unobserved: backend.blindSpots,
+    notes: details?.notes.length ? details.notes : undefined,
+    exitCode: backend.exitCode,
     generatedFeeds: backend.defaults?.generatedFeeds,
   };
 }
@@ -110,7 +125,7 @@ function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>,
   ];
 }
 
-function showScene({ node, inputs, outputs }: Scene, backend: Backend): string[] {
+function showScene({ node, inputs, outputs, notes }: Scene, backend: Backend): string[] {
   const location = fileLocation(backend, node);
   const forward = node && describeForwardOp(node, backend);
   const row = (label: string, text: string): string => `  ${paint.dim(label.padEnd(7))}${text}`;
@@ -123,6 +138,7 @@ function showScene({ node, inputs, outputs }: Scene, backend: Backend): string[]
     ...(location ? [row("at", paint.plain(`${shortPath(location.file)}:${location.line}`))] : []),
     ...(node?.functionName ? [row("in", paint.plain(`the function ${node.functionName}`))] : []),
     ...(forward ? [row("for", paint.plain(`the gradient of ${forward}`))] : []),
+    ...notes.map((note) => row("note", paint.plain(note))),
     ...inputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("input", reading)),
     ...outputs.slice(0, ROWS_SHOWN).map((reading) => tensorRow("output", reading)),
   ];

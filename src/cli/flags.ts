@@ -15,6 +15,8 @@ export interface LaunchFlags {
   readonly dump?: string;
   readonly dumpBudget?: number;
   readonly debugUrl?: readonly string[];
+  readonly module?: boolean;
+  readonly capsule?: string;
   readonly json?: boolean;
 }
 
@@ -60,13 +62,21 @@ export function withLaunchFlags(command: Command): Command {
     .option("--debug-url <url>", "publish to file://FOLDER or grpc://HOST:PORT (repeatable)", repeatable)
     .option("--watch <node[:slot][:op]>", "what to dump or publish (repeatable; default: * for all)", repeatable)
     .option("--signature <name>", "the signature whose keys name feeds and fetches")
-    .option("--checkpoint <path>", "the checkpoint to restore");
+    .option("--checkpoint <path>", "the checkpoint to restore")
+    .option("--python <path>", "the interpreter for a script, whose own arguments follow -- (default: from PATH)")
+    .option("-m, --module", "take the program as the name of a Python module")
+    .option("--strict", "replay every run of a script, to find NaN that fused kernels hide")
+    .allowExcessArguments()
+    .hook("preAction", (parsed) => {
+      if (parsed.args.length > 1) parsed.setOptionValue("args", parsed.args.slice(1));
+    });
 }
 
 export function configurationOf(program: string, flags: LaunchFlags): LaunchConfiguration {
   return checkConfiguration({
     ...flags,
-    program,
+    program: flags.module ? undefined : program,
+    module: flags.module ? program : undefined,
     feeds: flags.feeds ?? flags.feed,
     fetches: flags.fetch,
     targets: flags.target,

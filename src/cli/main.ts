@@ -5,7 +5,7 @@ import { explain } from "../engine/errors.js";
 import { repeatable, withLaunchFlags } from "./flags.js";
 import { EXIT, printError, printJson } from "./terminal.js";
 
-const PROGRAM = "a model file or folder";
+const PROGRAM = "a Python script, a capsule, or a model file or folder";
 const JSON_HELP = "print one JSON document, and nothing else, on standard output";
 
 /** Each command's code is loaded only when it runs, which keeps the start fast. */
@@ -28,6 +28,7 @@ const cli = new Command("tensorstep")
 withLaunchFlags(cli.command("find").description("report the op that made the Inf or NaN, or the op that failed"))
   .argument("<program>", PROGRAM)
   .option("--ignore <pattern>", "never blame these nodes: a name, glob, /regex/ or op:Type (repeatable)", repeatable)
+  .option("--capsule <folder>", "save a script's failing step, to open later with no Python")
   .option("--json", JSON_HELP)
   .action(action(async () => (await import("./find.js")).find));
 

@@ -14,7 +14,7 @@ const SHOWN_ELEMENTS = 200;
 
 export async function run(program: string, flags: LaunchFlags & { readonly out?: string }): Promise<number> {
   const config = { ...configurationOf(program, flags), historyBudgetMB: 0 };
-  const backend = await openBackend(config, terminalOutput(flags.json === true));
+  const backend = await openBackend(config, { ...terminalOutput(flags.json === true), sharesInput: true });
   const { lastRun, failure } = await drain(backend).finally(() => backend.close?.());
   const fetches = new Map<string, Tensor>();
   for (const { name, value } of failure ? [] : (lastRun?.fetches ?? []))
@@ -35,7 +35,7 @@ export async function run(program: string, flags: LaunchFlags & { readonly out?:
         : [...fetches].flatMap(showFetch),
     );
   }
-  return failure ? EXIT.programAtFault : EXIT.fine;
+  return failure ? EXIT.programAtFault : (backend.exitCode ?? EXIT.fine);
 }
 
 function showFetch([name, tensor]: [string, Tensor]): string[] {

@@ -24,6 +24,13 @@ export interface LaunchConfiguration {
   readonly dumpBudgetMB?: number;
   /** Where else the watches publish. */
   readonly debugUrls?: readonly string[];
+  /** For a script: a module to run in place of `program`, the interpreter, and what it is given. */
+  readonly module?: string;
+  readonly python?: string;
+  readonly args?: readonly string[];
+  readonly env?: Readonly<Record<string, string | null>>;
+  /** Replays every run of a script, also those whose results are finite. */
+  readonly strict?: boolean;
   readonly stopOnEntry?: boolean;
   /** Relative paths start here. */
   readonly cwd?: string;
@@ -45,6 +52,8 @@ export interface Output {
   program(text: string, stream: "stdout" | "stderr"): void;
   /** A sentence from the debugger itself. */
   notice(text: string): void;
+  /** Whether a script may read this process's standard input. */
+  readonly sharesInput?: boolean;
 }
 
 interface Rule {
@@ -86,6 +95,18 @@ const RULES: Record<keyof LaunchConfiguration, Rule> = {
   dumpRoot: TEXT,
   dumpBudgetMB: whole(1),
   debugUrls: { ...NAMES, expected: 'a list such as ["grpc://localhost:6064"]' },
+  module: TEXT,
+  python: TEXT,
+  args: {
+    expected: 'a list of strings, such as ["--epochs", "3"]',
+    accepts: (value) => Array.isArray(value) && value.every((item) => typeof item === "string"),
+  },
+  env: {
+    expected: 'an object such as {"SEED": "1"}',
+    accepts: (value) =>
+      isRecord(value) && Object.values(value as object).every((item) => item === null || typeof item === "string"),
+  },
+  strict: FLAG,
   stopOnEntry: FLAG,
   cwd: TEXT,
 };
@@ -101,6 +122,8 @@ export function checkConfiguration(given: object): LaunchConfiguration {
       throw new UserError(`"${key}" must be ${rule.expected}, but is ${JSON.stringify(value).slice(0, 80)}.`);
   }
   const config = Object.fromEntries(entries) as LaunchConfiguration;
+  if (config.module && config.program) throw new UserError('Set either "program" or "module", not both.');
+  if (config.module) return { ...config, program: config.module };
   if (!config.program)
     throw new UserError('The configuration has no "program". Set it to the path of what you want to debug.');
   return config;

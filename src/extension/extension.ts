@@ -8,10 +8,12 @@ import { SessionWatch } from "./session-watch.js";
 import { registerTensorList } from "./tensor-list.js";
 import { registerTensorViewer } from "./tensor-viewer.js";
 import { registerToolbar } from "./toolbar.js";
+import { registerPython } from "./python.js";
 import { registerWalkthrough } from "./walkthrough.js";
 
 export function activate(context: vscode.ExtensionContext): void {
   registerLaunching(context);
+  registerPython(context);
   registerDefaultsOffer(context);
   registerHovers(context);
   registerWalkthrough(context);

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import type { Backend } from "../debug/backend.js";
 import { locateDump } from "../formats/dump/locate.js";
 import { describeDefaults, type LaunchConfiguration, type Output } from "../launch.js";
+import { openScriptOrCapsule } from "./live/choose.js";
 
 /**
  * Loads the program with the back end that suits it. Each back end's code is loaded only when it is needed. A front end
@@ -10,6 +11,8 @@ import { describeDefaults, type LaunchConfiguration, type Output } from "../laun
 export async function openBackend(config: LaunchConfiguration, output: Output, signal?: AbortSignal): Promise<Backend> {
   const dump = locateDump(resolve(config.cwd ?? ".", config.program));
   if (dump) return (await import("./replay/open.js")).openReplay(dump, config, output, signal !== undefined);
+  const ofScript = await openScriptOrCapsule(config, output, signal);
+  if (ofScript) return ofScript;
   const { openEmbedded } = await import("./embedded/open.js");
   const backend = await openEmbedded(config, output, signal);
   for (const sentence of describeDefaults(backend.defaults ?? {})) output.notice(sentence);

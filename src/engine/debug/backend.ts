@@ -23,6 +23,7 @@ export interface Interest {
   readonly wantsCulprits: boolean;
   readonly wantsEveryBadOutput: boolean;
   readonly wantsFailures: boolean;
+  readonly watchesVariables?: boolean;
   /** Absent if there are no breakpoints. */
   readonly hasBreakpointAt?: (node: GraphNode) => boolean;
 }
@@ -93,6 +94,12 @@ export interface Backend extends EventSource {
   onNewNodes?: () => void;
   /** The status that the program ended with, where it has one of its own. */
   readonly exitCode?: number;
+  /** How many runs have begun, for a back end that leaves whole runs out. */
+  readonly runsBegun?: number;
+  /** More about the current run, such as Keras's epoch and batch. */
+  readonly runFacts?: Readonly<Record<string, string | number>>;
+  /** Saves the current run as a folder that opens with no Python. */
+  saveCapsule?(folder: string): Promise<void>;
   /** Ends the program, or with `leaveRunning` lets it go on alone. */
   close?(leaveRunning?: boolean): void | Promise<void>;
 }
@@ -127,6 +134,8 @@ export interface Sources {
   locateInFile(node: GraphNode): SourceLocation | undefined;
   /** Innermost first. */
   creationStack?(node: GraphNode): readonly CreationFrame[];
+  /** Sentences on where a node comes from, such as its layer or its forward op. */
+  notesOn?(node: GraphNode): readonly string[];
   /** `source` is a file's path, or a generated source's key. */
   bind(source: string, line: number): LineBinding;
   /** Every source that has its own text. */

@@ -188,8 +188,8 @@ export class Breakpoints {
     return found;
   }
 
-  at({ node, writes }: OpEvent): readonly Breakpoint[] {
-    if (this.everyone.length === 0) return NONE;
+  at({ node, writes, isRepeat }: OpEvent): readonly Breakpoint[] {
+    if (this.everyone.length === 0 || isRepeat) return NONE;
     if (!writes || this.onVariables.length === 0) return this.onNode(node);
     const isWritten = ({ request: { target } }: Breakpoint): boolean =>
       "variable" in target && writes.some(({ name }) => name === target.variable);

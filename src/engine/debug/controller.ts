@@ -204,6 +204,7 @@ export class Controller {
       wantsCulprits: this.filters.has("culprit"),
       wantsEveryBadOutput: this.filters.has("has_inf_or_nan"),
       wantsFailures: this.filters.has("op_error"),
+      watchesVariables: this.breakpoints.all.some(({ request }) => "variable" in request.target),
       hasBreakpointAt: this.breakpoints.all.length > 0 ? (node) => this.breakpoints.onNode(node).length > 0 : undefined,
     });
   }

@@ -201,7 +201,8 @@ export class RunTracker {
   }
 
   private taintOf(value: Value): Taint | undefined {
-    return this.taints.get(value) ?? this.seenWrites.get(value);
+    const known = this.taints.get(value) ?? this.seenWrites.get(value);
+    return known ?? ("isJudged" in value && value.isJudged ? { nan: [], inf: [], ...kindsIn(value) } : undefined);
   }
 
   /** The op's bad inputs, the bad variables that it read, and the containers with bad values that it was handed. */

@@ -59,6 +59,8 @@ export interface OpEvent extends Position, Site {
   readonly upstream?: readonly Value[];
   /** An input that may have held Inf or NaN was not recorded. */
   readonly hasUnseenInput?: boolean;
+  /** It is given a second time, as part of a later op's history, so no breakpoint fires. */
+  readonly isRepeat?: boolean;
   readonly failure?: string;
 }
 

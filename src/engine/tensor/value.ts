@@ -12,6 +12,8 @@ export interface Summary {
   readonly counts?: BadCounts;
   /** For recordings that say whether it held Inf or NaN, but not how many. */
   readonly isBad?: boolean;
+  /** Its Inf or NaN was seen being made in an earlier run, so to read it is no new origin. */
+  readonly isJudged?: boolean;
   /** Over the finite elements. */
   readonly min?: number;
   readonly max?: number;

@@ -1,5 +1,6 @@
 import { UserError } from "../../errors.js";
 import { didYouMean } from "../../wording.js";
+import { capsule } from "./capsule.js";
 import type { Command } from "./command.js";
 import { config, exit, helpOn, version } from "./general.js";
 import { back, cont, goto, next, out, restart, reverseContinue, step } from "./motion.js";
@@ -27,7 +28,7 @@ export const SECTIONS: Readonly<Record<string, readonly Command[]>> = {
   Tensors: [why, listTensorsCommand, printTensor, printFeed, evalCommand, listVariables, history, injectValue],
   "The graph": [runInfo, where, nodeInfo, listInputs, listOutputs, listSource, printSource, listProfile],
   Breakpoints: [breakCommand, watch, conditionCommand, deleteCommand, listBreakpoints, catchCommand, ignore],
-  General: [helpOn(() => SECTIONS, requireCommand), config, version, exit],
+  General: [helpOn(() => SECTIONS, requireCommand), capsule, config, version, exit],
 };
 
 export const COMMANDS: readonly Command[] = Object.values(SECTIONS).flat();

@@ -1,0 +1,197 @@
+"""Functions and graphs as lists of nodes, in an order in which they can run."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, Callable, Iterable, Sequence, Tuple
+
+from tensorflow.python.framework import op_def_registry
+
+from .stacks import Origin
+
+Endpoint = Tuple[str, int]
+
+CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
+BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
+LOOPS = {"While", "StatelessWhile"}
+# Of `for batch in dataset`, AutoGraph makes a scan that holds the body, and a reduction that drives the scan.
+SCAN, REDUCE = "ScanDataset", "ReduceDataset"
+DATASET_LOOPS = {SCAN, REDUCE}
+ITERATOR_READS = {"IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional"}
+INPUT_OPS = ITERATOR_READS | {"MultiDeviceIteratorGetNextFromShard", "QueueDequeueV2", "QueueDequeueManyV2"}
+
+_READERS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"}
+_WRITER_PREFIXES = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "StatefulUniform", "StatefulStandard")
+_WRITERS = {
+    *("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp", "ResourceStridedSliceAssign"),
+    *("RngReadAndSkip", "RngSkip", "StatefulTruncatedNormal", "StatefulRandomBinomial"),
+}
+# TensorFlow calls these stateful only so that they are not optimized away.
+_CHECKS = {"Assert", "CheckNumerics", "CheckNumericsV2"}
+
+_scope_ids = itertools.count()
+
+
+def op_def_of(op: str) -> Any:
+    if hasattr(op_def_registry, "get"):
+        return op_def_registry.get(op)
+    return op_def_registry.get_registered_ops().get(op)
+
+
+def reads_variable(op: str) -> bool:
+    return op in _READERS
+
+
+def writes_variable(op: str) -> bool:
+    return op in _WRITERS or op.startswith(_WRITER_PREFIXES)
+
+
+def new_scope_id() -> int:
+    return next(_scope_ids)
+
+
+class Node:
+    def __init__(self, definition: Any, op_def: Any) -> None:
+        self.definition, self.op_def = definition, op_def
+        self.name: str = definition.name
+        self.op: str = definition.op
+        self.inputs: list[Endpoint] = []
+        # Links such a scan and its reduction, both ways.
+        self.partner: Node | None = None
+        self.controls = [name[1:] for name in definition.input if name.startswith("^")]
+        # Each output's dtype, and how a function's text spells it.
+        self.dtypes: list[int] = []
+        self.references: list[str] = []
+        for arg in op_def.output_arg:
+            for index, dtype in enumerate(self._dtypes_of(arg)):
+                self.dtypes.append(dtype)
+                self.references.append(f"{self.name}:{arg.name}:{index}")
+
+    def attr(self, name: str) -> Any:
+        if name in self.definition.attr:
+            return self.definition.attr[name]
+        return next(attr.default_value for attr in self.op_def.attr if attr.name == name)
+
+    def _dtypes_of(self, arg: Any) -> list[int]:
+        if arg.type_list_attr:
+            return list(self.attr(arg.type_list_attr).list.type)
+        dtype = self.attr(arg.type_attr).type if arg.type_attr else arg.type
+        return [dtype] * (self.attr(arg.number_attr).i if arg.number_attr else 1)
+
+    def callees(self) -> list[Any]:
+        """The `NameAttrList`s of the functions that a replay goes into."""
+        if self.op in CALLS or self.op == (SCAN if self.partner else REDUCE):
+            return [self.attr("f").func]
+        if self.op in LOOPS:
+            return [self.attr("cond").func, self.attr("body").func]
+        if self.op in ("If", "StatelessIf"):
+            return [self.attr("else_branch").func, self.attr("then_branch").func]
+        return list(self.attr("branches").list.func) if self.op in BRANCHES else []
+
+    @property
+    def state_count(self) -> int:
+        """How many values a loop carries."""
+        return len(self.attr("Tstate").list.type) if self.op in DATASET_LOOPS else len(self.dtypes)
+
+    @property
+    def is_unrepeatable(self) -> bool:
+        """Whether running it again would give another result, or have an effect. A replay never does."""
+        if reads_variable(self.op) or writes_variable(self.op) or self.op in _CHECKS or self.callees():
+            return False
+        return self.op_def.is_stateful or self.op in ("PyFuncStateless", "NcclAllReduce") or "Dataset" in self.op
+
+
+def in_running_order(nodes: dict[str, Node], roots: Iterable[str]) -> list[Node]:
+    """The nodes that the roots need. They keep the order in which they were made, as far as their edges allow."""
+
+    def needs(name: str) -> list[str]:
+        return [other for other in (*(source for source, _ in nodes[name].inputs), *nodes[name].controls)]
+
+    needed, pending = set(), list(roots)
+    while pending:
+        name = pending.pop()
+        if name in nodes and name not in needed:
+            needed.add(name)
+            pending += needs(name)
+    order: list[Node] = []
+    entered = set()
+    stack = [(name, False) for name in reversed(list(nodes)) if name in needed]
+    while stack:
+        name, is_ready = stack.pop()
+        if is_ready:
+            order.append(nodes[name])
+        elif name in nodes and name not in entered:
+            entered.add(name)
+            stack += [(name, True), *((other, False) for other in reversed(needs(name)))]
+    return order
+
+
+class Scope:
+    """Nodes that are announced to the debugger together."""
+
+    def __init__(self, function: str | None, origin_of: Callable[[str], Origin]) -> None:
+        self.id = new_scope_id()
+        self.function, self.origin_of = function, origin_of
+        self.arguments: Sequence[str] = ()
+        self.nodes: list[Node] = []
+        self.is_announced = False
+
+
+class Body(Scope):
+    """A FunctionDef, with its edges resolved."""
+
+    def __init__(self, definition: Any, origin_of: Callable[[str], Origin], find: Callable[[str], Body]) -> None:
+        super().__init__(definition.signature.name, origin_of)
+        self.definition = definition
+        self.name: str = definition.signature.name
+        self.arguments = [arg.name for arg in definition.signature.input_arg]
+        nodes = {
+            node.name: Node(node, op_def_of(node.op) or find(node.op).definition.signature)
+            for node in definition.node_def
+        }
+        endpoints = {name: (name, 0) for name in self.arguments}
+        for node in nodes.values():
+            endpoints.update({reference: (node.name, slot) for slot, reference in enumerate(node.references)})
+        for node in nodes.values():
+            node.inputs = [endpoints[name] for name in node.definition.input if not name.startswith("^")]
+        for node in nodes.values():
+            source = nodes.get(node.inputs[0][0]) if node.op == REDUCE else None
+            while source is not None and source.op in ("TakeWhileDataset", "OptionsDataset", "Identity"):
+                source = nodes.get(source.inputs[0][0])
+            if source is not None and source.op == SCAN and not source.attr("use_default_device").b:
+                node.partner, source.partner = source, node
+        self.results = [endpoints[definition.ret[arg.name]] for arg in definition.signature.output_arg]
+        self.nodes = in_running_order(nodes, [*(name for name, _ in self.results), *definition.control_ret.values()])
+
+
+class Library:
+    """Functions by name. `lookup` gives a FunctionDef, and the graph that it was traced in if that is known."""
+
+    def __init__(self, lookup: Callable[[str], tuple[Any, Any]], origin_of: Callable[[Any], Origin | None]) -> None:
+        self._lookup, self._origin_of = lookup, origin_of
+        self._bodies: dict[str, Body] = {}
+
+    def body(self, name: str, caller: Callable[[], Origin] = lambda: Origin(())) -> Body:
+        """Nodes with no stack of their own get the caller's."""
+        if name not in self._bodies:
+            definition, graph = self._lookup(name)
+
+            def origin_of(node: str) -> Origin:
+                try:
+                    origin = self._origin_of(graph().get_operation_by_name(node))
+                except (KeyError, ValueError, AttributeError):
+                    origin = None
+                return origin if origin and origin.stack else caller()
+
+            body = self._bodies[name] = Body(definition, origin_of, self.body)
+            self.include_callees(body)
+        return self._bodies[name]
+
+    def include_callees(self, scope: Scope) -> None:
+        for node in scope.nodes:
+            for callee in node.callees():
+                self.body(callee.name, lambda name=node.name: scope.origin_of(name))  # type: ignore[misc]
+
+    @property
+    def bodies(self) -> list[Body]:
+        return list(self._bodies.values())

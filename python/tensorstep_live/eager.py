@@ -1,0 +1,300 @@
+"""
+Observes eager ops. Each bad tensor remembers the op that made it, and that history is shown to the debugger when the
+tensor is written to a variable, read by Python code, or left over as a result.
+"""
+
+from __future__ import annotations
+
+import collections
+import sys
+from typing import Any, Callable, Iterator, Sequence
+
+import numpy as np
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
+from tensorflow.python.framework import dtypes, op_def_library, ops
+
+from . import kernels, stacks
+from .bodies import INPUT_OPS, Scope, op_def_of, reads_variable, writes_variable
+from .calls import CallObserver
+from .replay import failure_message
+from .reporter import Trace
+from .steps import SPOILED, Step, settle, single_node, trace_of
+from .taps import ROW_WRITERS
+from .values import INEXACT, RESOURCE, Value, array_of, is_bad_tensor
+
+_KEPT_FORWARD_OPS = 200_000
+_PRINTS = {"StringFormat", "WriteScalarSummary", "WriteSummary"}
+_TAKERS = {*_PRINTS, "OptionalFromValue"}
+_FLOAT32 = dtypes.float32.as_datatype_enum
+
+
+def _flatten(op_def: Any, inputs: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Pairs each input with its declaration. TensorFlow hands over lists of tensors either nested or flat."""
+    declared = list(op_def.input_arg)
+    if len(inputs) != len(declared):
+        lists = [arg for arg in declared if arg.number_attr or arg.type_list_attr]
+        spare = len(inputs) - len(declared)
+        declared = [same for arg in declared for same in [arg] * (1 + spare if lists and arg is lists[0] else 1)]
+    for arg, given in zip(declared, inputs):
+        is_nested = (arg.number_attr or arg.type_list_attr) and isinstance(given, (list, tuple))
+        for item in given if is_nested else [given]:
+            yield arg, item
+
+
+class EagerOp(Step):
+    def __init__(self, observer: EagerObserver, op: str, inputs: Sequence[Any], attrs: Any) -> None:
+        super().__init__(observer.reporter.current_run)
+        self._observer, self.op = observer, op
+        self.attrs = dict(zip(attrs[::2], attrs[1::2])) if attrs else {}
+        self.origin = observer.current_origin()
+        self.outputs: list[Value] = []
+        self.reads: dict[str, Value] = {}
+        self.writes: dict[str, Value] = {}
+        self.failure: str | None = None
+        self.names: list[str] = []
+        self.inputs: list[Value] = []
+        self._given = list(_flatten(op_def_of(op), inputs))
+        counts = collections.Counter(arg.name for arg, _ in self._given)
+        for index, (arg, _) in enumerate(self._given):
+            self.names.append(arg.name if counts[arg.name] == 1 else f"{arg.name}_{index}")
+
+    def take_values(self, outputs: Sequence[Any]) -> None:
+        observer = self._observer
+        self.snapshot = observer.variables.snapshot()
+        self.inputs = [self._value_of(arg, given) for arg, given in self._given]
+        self._given = []
+        self.outputs = [Value.detached(tensor) for tensor in outputs]
+        self.sources = [value for value in self.inputs if value.is_bad]
+        if reads_variable(self.op):
+            stored = self.snapshot.named()
+            self.reads = {value.variable: stored[value.variable] for value in self.inputs if value.variable in stored}
+            if self.op == "ReadVariableOp" and self.reads and self.outputs:
+                self.outputs[0].is_judged = next(iter(self.reads.values())).is_judged
+
+    def _value_of(self, arg: Any, given: Any) -> Value:
+        observer = self._observer
+        known = observer.bad.find(given)
+        if known is not None:
+            return known
+        if not isinstance(given, ops.EagerTensor):
+            dtype = arg.type or self.attrs.get(arg.type_attr)
+            handle = getattr(given, "_handle", None)
+            given = ops.convert_to_tensor(given, dtype=dtypes.as_dtype(dtype) if dtype else None)
+            if handle is not None:
+                return observer.variables.stored(observer.variables.name_of(handle), Value.detached(given))
+        value = Value.detached(given)
+        if value.dtype == RESOURCE and observer.variables.find(given) is not None:
+            value.variable = observer.variables.name_of(given)
+        return value
+
+    def write(self, trace: Trace) -> None:
+        scope = self._observer.scope_of(self)
+        name = scope.nodes[0].name
+        trace.set_variables(self.snapshot.named())
+        for argument, value in zip(scope.arguments, self.inputs):
+            self._observer.strays.introduce(trace, argument, value, self.origin.stack, may_be_mask=True)
+            trace.add(scope, argument, None, [], [value], isArgument=True)
+        is_fed = self.op in INPUT_OPS or self.op == "OptionalGetValue"
+        is_recorded = is_fed or (op_def_of(self.op).is_stateful and not self.writes and not self.failure)
+        details = {"isFed": is_fed, "isRecorded": is_recorded, "failure": self.failure}
+        trace.add(scope, name, None, self.inputs, self.outputs, self.reads, self.writes, **details)
+
+
+class EagerObserver:
+    def __init__(self, calls: CallObserver) -> None:
+        self.calls = calls
+        self.reporter, self.variables, self.bad, self.strays = calls.reporter, calls.variables, calls.bad, calls.strays
+        self._scopes: dict[Any, Scope] = {}
+        self._name_counts: collections.Counter[str] = collections.Counter()
+        # A gradient function is handed the very tuple of attributes that the forward op had.
+        self._forward_ops: dict[int, tuple[Any, str, stacks.Stack]] = {}
+        self._is_writer: dict[str, bool | None] = {}
+        self._is_tape_empty: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsEmpty
+
+    def begin_tape(self) -> None:
+        if self._is_tape_empty() and context.executing_eagerly():
+            self.reporter.begin_run()
+
+    def after_op(self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None) -> None:
+        """TensorFlow calls this after every op, so the way through for a healthy one is short."""
+        reporter = self.reporter
+        if graph is not None or reporter.busy.is_set or not reporter.channel.is_open:
+            return
+        if op not in self._is_writer:
+            is_op = isinstance(op, str) and op_def_of(op) is not None
+            if not is_op:
+                return
+            self._is_writer[op] = writes_variable(op)
+        if outputs and not isinstance(outputs[0], ops.EagerTensor):
+            return
+        if not self._is_tape_empty():
+            if len(self._forward_ops) > _KEPT_FORWARD_OPS:
+                self._forward_ops = dict(list(self._forward_ops.items())[_KEPT_FORWARD_OPS // 2 :])
+            self._forward_ops[id(attrs)] = (attrs, op, stacks.current_user_line())
+        is_bad = False
+        for tensor in outputs or ():
+            dtype = tensor._datatype_enum()
+            if dtype == _FLOAT32:
+                is_bad = is_bad or not np.isfinite(tensor._numpy_internal()).all()
+            elif dtype in INEXACT:
+                is_bad = is_bad or is_bad_tensor(tensor)
+        if self.bad.by_id:
+            self.bad.mark_used(inputs)
+        interest = reporter.channel.interest
+        takes_bad = op in _TAKERS and bool(self.bad.by_id)
+        if (
+            is_bad
+            or takes_bad
+            or self._is_writer[op]
+            or interest.every_op
+            or interest.has_breakpoints
+            or self.bad.unused
+        ):
+            with reporter.working(f"an eager {op}"):
+                self._examine(op, inputs, attrs, outputs or (), is_bad)
+
+    def _examine(self, op: str, inputs: Any, attrs: Any, outputs: Sequence[Any], is_bad: bool) -> None:
+        reporter = self.reporter
+        while self.bad.unused:
+            self.deliver(self.bad.unused.pop(0), "result")
+        if op in _PRINTS:
+            for _, given in _flatten(op_def_of(op), inputs):
+                self.deliver(self.bad.find(given), "printed")
+        if op == "OptionalFromValue" and self.bad.by_id:
+            optional = Value.detached(outputs[0])
+            optional.parts = [self.bad.find(given) or Value(0) for _, given in _flatten(op_def_of(op), inputs)]
+            optional.is_used = True
+            self.bad.add(outputs[0], optional)
+        if op == "OptionalGetValue" and is_bad and self._opens_known_optional(inputs[0], outputs):
+            return
+        handles = [given for given in inputs if self.variables.find(given) is not None] if self._is_writer[op] else []
+        spoils = bool(handles) and self._spoils(op, inputs, handles)
+        interest = reporter.channel.interest
+        is_wanted = interest.every_op or (is_bad and interest.bad_outputs)
+        step = EagerOp(self, op, inputs, attrs) if is_bad or spoils or is_wanted or interest.has_breakpoints else None
+        if step is not None and interest.has_breakpoints:
+            scope = self.scope_of(step)
+            reporter.announce([scope])
+            is_wanted = is_wanted or scope.id in reporter.channel.interest.watched
+        if step is not None and (is_bad or spoils or is_wanted):
+            step.take_values(outputs)
+            self._record(step, outputs, handles, spoils, is_wanted)
+        for handle in handles:
+            self.variables.note_write(handle)
+
+    def _opens_known_optional(self, optional: Any, contents: Sequence[Any]) -> bool:
+        known = self.bad.find(optional)
+        if known is None or known.parts is None:
+            return self.calls.open_optional(optional, contents)
+        for tensor, part in zip(contents, known.parts):
+            if part.is_bad:
+                self.bad.add(tensor, part)
+        return True
+
+    def _spoils(self, op: str, inputs: Any, handles: Sequence[Any]) -> bool:
+        for handle in handles:
+            dtype = self.variables.find(handle).dtype.as_datatype_enum
+            if dtype in INEXACT and op in ROW_WRITERS:
+                indices = ops.convert_to_tensor(inputs[1])
+                attrs = ("dtype", dtype, "Tindices", indices._datatype_enum())
+                return is_bad_tensor(kernels.run("ResourceGather", [handle, indices], attrs)[0])
+            if dtype in INEXACT and is_bad_tensor(kernels.read_variable(handle, dtype)):
+                return True
+        return False
+
+    def _record(
+        self, step: EagerOp, outputs: Sequence[Any], handles: Sequence[Any], spoils: bool, is_wanted: bool
+    ) -> None:
+        variables = self.variables
+        for handle in handles:
+            name, dtype = variables.name_of(handle), variables.find(handle).dtype.as_datatype_enum
+            now = Value(dtype, array=array_of(kernels.read_variable(handle, dtype)))
+            step.writes[name] = step.inputs[1] if step.op == "AssignVariableOp" else now
+            if step.op != "AssignVariableOp" and name in variables.judged:
+                step.reads[name] = variables.stored(name, Value(dtype, array=now.array))
+        causes = [*step.sources, *(value for value in step.reads.values() if value.is_bad)]
+        # What follows only from NaN that the debugger has seen is no news.
+        is_old = any(value.is_judged and value.has_nan for value in causes) or (
+            bool(causes) and all(value.is_judged for value in causes) and not any(v.has_nan for v in step.outputs)
+        )
+        is_result = len(outputs) == 1 and not step.origin.is_gradient and step.op not in INPUT_OPS and not step.reads
+        for tensor, value in zip(outputs, step.outputs):
+            if value.is_bad:
+                value.step, value.is_judged = (None, True) if is_old else (step, False)
+                value.is_used = is_old or not is_result or not (value.has_nan or self._is_tape_empty())
+                self.bad.add(tensor, value)
+        if spoils and not is_old and self.reporter.channel.interest.culprits:
+            self.reporter.report(trace_of(step))
+            settle(step)
+        elif is_wanted:
+            trace = Trace()
+            trace.run = step.run
+            step.write(trace)
+            step.was_shown = True
+            self.reporter.report(trace, ends_run=False)
+        if spoils:
+            if is_old and any(name in variables.judged for name in step.writes):
+                self.reporter.say_once(SPOILED)
+            variables.judged.update(name for name, value in step.writes.items() if value.is_bad)
+
+    def before_numpy(self, tensor: Any) -> None:
+        if self.reporter.busy.is_set or not context.executing_eagerly():
+            return
+        # TensorFlow reads tensors for its own ends too.
+        frame = sys._getframe(2)
+        if "constant_value" not in (frame.f_code.co_name, frame.f_back and frame.f_back.f_code.co_name):
+            with self.reporter.working("an eager tensor"):
+                self.deliver(self.bad.find(tensor), "read by Python")
+
+    def deliver(self, value: Value | None, fate: str) -> None:
+        """Shows how a value came about that has left TensorFlow."""
+        step = value and value.step
+        if value is None or step is None or not self.reporter.channel.interest.culprits:
+            return
+        if getattr(step, "op", None) in INPUT_OPS:
+            return
+        value.is_used = True
+        trace = trace_of(step)
+        line = stacks.user_line(stacks.current_stack()) if fate != "result" else None
+        trace.fetch(f"{fate} on line {line[1]}" if line else fate, value)
+        self.reporter.report(trace)
+        settle(step, [value])
+
+    def finish(self) -> None:
+        with self.reporter.working("the script's results"):
+            for value in [*self.bad.unused, *(value for value, _ in list(self.bad.by_id.values()))]:
+                if not value.is_used:
+                    self.deliver(value, "result")
+
+    def note_failure(self, error: Any, op: str, inputs: Sequence[Any], attrs: Any) -> None:
+        if self.reporter.channel.interest.failures and not self.reporter.busy.is_set and op_def_of(op) is not None:
+            with self.reporter.working(f"a failed {op}"):
+                step = EagerOp(self, op, inputs, attrs)
+                step.take_values([])
+                step.failure, error._tensorstep_step = failure_message(error), step
+
+    def current_origin(self) -> stacks.Origin:
+        found = stacks.current_context()
+        forward = self._forward_ops.get(id(found.forward))
+        if forward is not None and forward[2]:
+            return stacks.gradient_origin(forward[1], stacks.Origin(forward[2]), found.replica)
+        origin = stacks.origin_in(stacks.current_stack(), found)
+        return origin._replace(is_gradient=found.forward is not None)
+
+    def scope_of(self, step: EagerOp) -> Scope:
+        """Ops of one type from one place in the code are one node."""
+        key = (step.op, step.origin, tuple(step.names), repr(step.attrs))
+        if key not in self._scopes:
+            count = self._name_counts[step.op]
+            self._name_counts[step.op] += 1
+            name = f"{step.op}_{count}" if count else step.op
+            scope = self._scopes[key] = single_node(step.op, name, step.origin)
+            scope.arguments = [f"{name}/{argument}" for argument in step.names]
+            node = scope.nodes[0]
+            node.inputs = [(argument, 0) for argument in scope.arguments]
+            for attr in node.op_def.attr:
+                if step.attrs.get(attr.name) is not None and attr.type != "func":
+                    value = op_def_library.value_to_attr_value(step.attrs[attr.name], attr.type, attr.name)
+                    node.definition.attr[attr.name].CopyFrom(value)
+        return self._scopes[key]

@@ -1,0 +1,152 @@
+"""A step is an eager op, a function call or a Session run, kept so that it can be shown to the debugger later."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from typing import Any, Iterable, Sequence
+
+from tensorflow.core.framework import node_def_pb2
+
+from .bodies import Node, Scope, op_def_of
+from .reporter import Trace
+from .stacks import Origin, Stack
+from .values import Value, agree
+
+_order = itertools.count()
+
+
+class Step:
+    def __init__(self, run: int) -> None:
+        self.run, self.order = run, next(_order)
+        # Its inputs that are bad.
+        self.sources: list[Value] = []
+        self.was_shown = False
+
+    def write(self, trace: Trace) -> None:
+        raise NotImplementedError
+
+
+def single_node(op: str, name: str, origin: Origin, function: str | None = None) -> Scope:
+    """A scope for an op that is in no graph."""
+    scope = Scope(function, lambda _: origin)
+    node = Node.__new__(Node)
+    node.definition, node.op_def = node_def_pb2.NodeDef(name=name, op=op), op_def_of(op)
+    node.name, node.op, node.inputs, node.controls = name, op, [], []
+    node.partner = None
+    scope.nodes = [node]
+    return scope
+
+
+class Strays:
+    """Nodes for values that no observed op made."""
+
+    def __init__(self) -> None:
+        self._scopes: dict[tuple[str, str, Stack], Scope] = {}
+
+    def scope(self, op: str, name: str, stack: Stack, note: str | None = None) -> Scope:
+        key = (op, name, stack)
+        if key not in self._scopes:
+            self._scopes[key] = single_node(op, name, Origin(stack, (note,) if note else ()))
+        return self._scopes[key]
+
+    def introduce(self, trace: Trace, name: str, value: Value, stack: Stack, may_be_mask: bool) -> None:
+        """Says where a bad input came from, if nothing else has. Inf that Python code wrote is like that of a Const."""
+        if value.is_bad and value.step is None and not value.is_judged and value.id not in trace.near_bad:
+            is_mask = may_be_mask and not value.has_nan
+            scope = self.scope("Const" if is_mask else "Placeholder", name, stack)
+            trace.add(scope, name, None, [], [value], isFed=not is_mask, isRepeat=True)
+
+
+class BadTensors:
+    """The eager tensors that hold Inf or NaN. An entry, and the history behind it, goes when its tensor does."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[int, tuple[Value, Any]] = {}
+        # Those that went without any op having read them.
+        self.unused: list[Value] = []
+
+    def add(self, tensor: Any, value: Value) -> None:
+        key = id(tensor)
+
+        def forget(_: object) -> None:
+            self.by_id.pop(key, None)
+            if not value.is_used:
+                self.unused.append(value)
+
+        self.by_id[key] = (value, weakref.ref(tensor, forget))
+
+    def find(self, tensor: Any) -> Value | None:
+        entry = self.by_id.get(id(tensor))
+        return entry[0] if entry else None
+
+    def mark_used(self, tensors: Iterable[Any]) -> None:
+        for tensor in tensors:
+            if id(tensor) in self.by_id:
+                self.by_id[id(tensor)][0].is_used = True
+            elif isinstance(tensor, (list, tuple)):
+                self.mark_used(tensor)
+
+
+def trace_of(last: Step) -> Trace:
+    """The step, after those from which its bad inputs came."""
+    steps, pending = {last.order: last}, [last]
+    while pending:
+        for value in pending.pop().sources:
+            if value.step is not None and value.step.order not in steps:
+                steps[value.step.order] = value.step
+                pending.append(value.step)
+    trace = Trace()
+    for _, step in sorted(steps.items()):
+        trace.run, trace.is_repeating = step.run, step.was_shown
+        step.write(trace)
+        step.was_shown = True
+    return trace
+
+
+def settle(last: Step, values: Sequence[Value] = ()) -> None:
+    """Drops the history that the debugger has judged. Inf may be a mask that is used again, so its history stays."""
+    seen, pending = set(), [*last.sources, *values]
+    while pending:
+        value = pending.pop()
+        if id(value) not in seen:
+            seen.add(id(value))
+            pending += value.step.sources if value.step else []
+            if value.has_nan or any(value is reported for reported in values):
+                value.step, value.is_judged = None, True
+
+
+def reconcile(
+    trace: Trace,
+    stand_in: Scope,
+    outputs: Sequence[tuple[str, Value | None, Value]],
+    writes: Sequence[tuple[str, Value | None, Value]],
+) -> list[Value]:
+    """
+    Compares a replay's results with the real ones, given as (name, replayed, real), and returns the outputs to show.
+    Inf or NaN that only the real run had is put down to `stand_in`, the run as a whole.
+    """
+
+    def is_missed(replayed: Value | None, real: Value) -> bool:
+        return real.is_bad and not real.is_judged and (replayed is None or not replayed.is_bad)
+
+    differing = [
+        name
+        for name, replayed, real in (*outputs, *writes)
+        if replayed and replayed.array is not None and real.array is not None and not agree(replayed.array, real.array)
+    ]
+    if differing:
+        more = f" and {len(differing) - 1} more" if len(differing) > 1 else ""
+        trace.caveats.append(
+            f"The replay differs from the real step in {differing[0]}{more}, so the values shown may not be the real "
+            "ones. TensorFlow fuses and reorders ops, and the replay runs them one by one."
+        )
+    missed_outputs = [real for _, replayed, real in outputs if is_missed(replayed, real)]
+    missed_writes = {name: real for name, replayed, real in writes if is_missed(replayed, real)}
+    if missed_outputs or missed_writes:
+        trace.add(stand_in, stand_in.nodes[0].name, None, [], missed_outputs, writes=missed_writes, isRecorded=True)
+    return [real if replayed is None or is_missed(replayed, real) else replayed for _, replayed, real in outputs]
+
+
+NOT_REPRODUCED = "The real run gave this and its replay did not, so the op that made it is not known."
+SPOILED = "Variables still hold NaN from an earlier run. Runs that use them are not examined for another culprit."

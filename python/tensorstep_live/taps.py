@@ -1,0 +1,271 @@
+"""Copies of functions that also return what a replay could not compute again: batches, random draws and the like."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, NamedTuple, Sequence
+
+from tensorflow.core.framework import attr_value_pb2, function_pb2
+from tensorflow.python.framework import dtypes, tensor_util
+
+from .bodies import BRANCHES, CALLS, DATASET_LOOPS, ITERATOR_READS, LOOPS, REDUCE, Body, Library, Node
+from .values import RESOURCE, VARIANT
+
+INT32 = dtypes.int32.as_datatype_enum
+# A loop's taps are kept for so many iterations. Without a limit, an epoch in one call would hold its whole data set.
+KEPT_ITERATIONS = 2048
+ROW_WRITERS = {f"ResourceScatter{kind}" for kind in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")}
+
+_numbers = itertools.count()
+
+
+class Tap(NamedTuple):
+    reference: str
+    dtype: int
+
+
+class Builder:
+    """Adds to a FunctionDef."""
+
+    def __init__(self, name: str, original: Any = None) -> None:
+        self.definition = function_pb2.FunctionDef()
+        if original is not None:
+            self.definition.CopyFrom(original)
+        self.name = self.definition.signature.name = f"{name}_observed_{next(_numbers)}"
+        self.nodes = {node.name: node for node in self.definition.node_def}
+
+    def add(self, op: str, inputs: Sequence[str], device: str = "", **attrs: Any) -> str:
+        """An attribute is a dtype, a list of dtypes or an `AttrValue`. Returns the node's name."""
+        node = self.definition.node_def.add(name=f"tensorstep/{op}_{next(_numbers)}", op=op, device=device)
+        node.input.extend(inputs)
+        for key, value in attrs.items():
+            if isinstance(value, int):
+                node.attr[key].type = value
+            elif isinstance(value, list):
+                node.attr[key].list.SetInParent()
+                node.attr[key].list.type.extend(value)
+            else:
+                node.attr[key].CopyFrom(value)
+        self.nodes[node.name] = node
+        return node.name
+
+    def integer(self, number: int) -> str:
+        value = attr_value_pb2.AttrValue(tensor=tensor_util.make_tensor_proto(number, dtypes.int32))
+        return self.add("Const", [], dtype=INT32, value=value) + ":output:0"
+
+    def variable(self, name: str, dtype: int) -> str:
+        shape, shared = (
+            attr_value_pb2.AttrValue(shape={"unknown_rank": True}),
+            attr_value_pb2.AttrValue(s=name.encode()),
+        )
+        return (
+            self.add("VarHandleOp", [], "/device:CPU:0", dtype=dtype, shape=shape, shared_name=shared) + ":resource:0"
+        )
+
+    def keep(self, node: str) -> None:
+        """Makes a node run for its effect."""
+        name = f"tensorstep_effect_{next(_numbers)}"
+        self.definition.signature.is_stateful = True
+        self.definition.signature.control_output.append(name)
+        self.definition.control_ret[name] = node
+
+    def pack(self, taps: Sequence[Tap]) -> Tap:
+        if not taps:
+            return Tap(self.add("OptionalNone", []) + ":optional:0", VARIANT)
+        node = self.add("OptionalFromValue", [tap.reference for tap in taps], Toutput_types=[tap.dtype for tap in taps])
+        return Tap(f"{node}:optional:0", VARIANT)
+
+    def add_result(self, tap: Tap, position: int | None = None) -> None:
+        name = f"tensorstep_result_{next(_numbers)}"
+        _insert(self.definition.signature.output_arg, position, name=name, type=tap.dtype)
+        self.definition.ret[name] = tap.reference
+
+    def add_log_argument(self, position: int) -> str:
+        definition, name = self.definition, f"tensorstep_log_{next(_numbers)}"
+        _insert(definition.signature.input_arg, position, name=name, type=VARIANT)
+        if "_input_shapes" in definition.attr:
+            _insert(definition.attr["_input_shapes"].list.shape, position)
+        for index in sorted((index for index in definition.arg_attr if index >= position), reverse=True):
+            definition.arg_attr[index + 1].CopyFrom(definition.arg_attr[index])
+            del definition.arg_attr[index]
+        for index in sorted((index for index in definition.resource_arg_unique_id if index >= position), reverse=True):
+            definition.resource_arg_unique_id[index + 1] = definition.resource_arg_unique_id.pop(index)
+        return name
+
+
+def _insert(messages: Any, position: int | None, **fields: Any) -> None:
+    added = messages.add(**fields)
+    if position is not None and position < len(messages) - 1:
+        moved = type(added)()
+        moved.CopyFrom(added)
+        del messages[-1]
+        messages.insert(position, moved)
+
+
+def is_compiled(definition: Any) -> bool:
+    return "_XlaMustCompile" in definition.attr and definition.attr["_XlaMustCompile"].b
+
+
+def tapped_slots(node: Node) -> list[int]:
+    is_dataset = "Dataset" in node.op
+    return [
+        slot for slot, dtype in enumerate(node.dtypes) if dtype != RESOURCE and not (is_dataset and dtype == VARIANT)
+    ]
+
+
+class Plan:
+    """A function's taps, in the order in which its copy returns them."""
+
+    def __init__(self, body: Body, planner: Planner, in_xla: bool, in_control_flow: bool) -> None:
+        self.body, self._planner = body, planner
+        self._in_xla, self._in_control_flow = in_xla or is_compiled(body.definition), in_control_flow
+        self.builder = Builder(body.name, body.definition)
+        self.taps: list[Tap] = []
+        self.spans: dict[str, slice] = {}
+        self.callees: dict[str, list[Plan]] = {}
+        # Where a failed call has left a node's outputs: the names of variables of ours.
+        self.stashes: dict[str, list[str]] = {}
+        for node in body.nodes:
+            taps = self._tap(node, self.builder.nodes[node.name])
+            if taps:
+                self.spans[node.name] = slice(len(self.taps), len(self.taps) + len(taps))
+                self.taps += taps
+
+    @property
+    def dtypes(self) -> list[int]:
+        return [tap.dtype for tap in self.taps]
+
+    def finish(self, results: Sequence[Tap]) -> str:
+        for tap in results:
+            self.builder.add_result(tap)
+        return self._planner.register(self.builder)
+
+    def _tap(self, node: Node, copy: Any) -> list[Tap]:
+        if node.op == REDUCE and node.partner is not None:
+            return []
+        if node.op in CALLS:
+            return self._tap_call(node, copy)
+        if node.callees():
+            # XLA can compile neither Optionals nor lists of them.
+            if self._in_xla:
+                return []
+            return self._tap_branches(node, copy) if node.op in BRANCHES else self._tap_loop(node, copy)
+        if node.op in ROW_WRITERS and not self._in_xla and not self._in_control_flow:
+            return self._tap_rows(node, copy)
+        # XLA's stateless random ops give other numbers than the ordinary kernels.
+        differs_in_xla = self._in_xla and node.op.startswith(
+            ("StatelessRandom", "StatelessTruncated", "StatelessMulti")
+        )
+        if not node.is_unrepeatable and not (differs_in_xla and not node.op.startswith("StatelessRandomGet")):
+            return []
+        taps = [Tap(node.references[slot], node.dtypes[slot]) for slot in tapped_slots(node)]
+        if node.op in ITERATOR_READS and not self._in_control_flow and not self._in_xla:
+            self._stash(node, taps)
+        return taps
+
+    def _plan_callees(self, node: Node, in_control_flow: bool) -> list[Plan]:
+        in_xla = self._in_xla or is_compiled(node.definition)
+        bodies = [self._planner.library.body(callee.name) for callee in node.callees()]
+        self.callees[node.name] = [Plan(body, self._planner, in_xla, in_control_flow) for body in bodies]
+        return self.callees[node.name]
+
+    def _tap_call(self, node: Node, copy: Any) -> list[Tap]:
+        (plan,) = self._plan_callees(node, self._in_control_flow)
+        if not plan.taps:
+            return []
+        copy.attr["f"].func.name = plan.finish(plan.taps)
+        return self._widen(node, copy, "Tout", plan.dtypes)
+
+    def _tap_branches(self, node: Node, copy: Any) -> list[Tap]:
+        plans = self._plan_callees(node, True)
+        if not any(plan.taps for plan in plans):
+            return []
+        for callee, plan in zip(Node(copy, node.op_def).callees(), plans):
+            callee.name = plan.finish([plan.builder.pack(plan.taps)])
+        return self._widen(node, copy, "Tout", [VARIANT])
+
+    def _tap_loop(self, node: Node, copy: Any) -> list[Tap]:
+        """The loop carries one more variable: a list with each iteration's taps."""
+        *condition, plan = self._plan_callees(node, True)
+        position = node.state_count
+        if node.op in DATASET_LOOPS:
+            batch = plan.body.definition.signature.input_arg[position : -len(node.attr("Targuments").list.type) or None]
+            plan.spans[""] = slice(len(plan.taps), len(plan.taps) + len(batch))
+            plan.taps += [Tap(arg.name, arg.type) for arg in batch]
+        if not plan.taps:
+            return []
+        unknown = self.builder.integer(-1)
+        empty = self.builder.add("EmptyTensorList", [unknown, unknown], element_dtype=VARIANT, shape_type=INT32)
+        if node.partner is not None:
+            return self._tap_scan(node.partner, copy, plan, f"{empty}:handle:0")
+        log = plan.append_taps(plan.builder.add_log_argument(position))
+        copy.attr["body" if node.op in LOOPS else "f"].func.name = plan.finish([Tap(log, VARIANT)])
+        for unchanged in condition:
+            builder = Builder(unchanged.body.name, unchanged.body.definition)
+            builder.add_log_argument(position)
+            copy.attr["cond"].func.name = self._planner.register(builder)
+        copy.input.insert(position + (node.op == REDUCE), f"{empty}:handle:0")
+        if node.op == REDUCE:
+            copy.attr["Tstate"].list.type.append(VARIANT)
+            if "_read_only_resource_inputs" in copy.attr:
+                del copy.attr["_read_only_resource_inputs"]
+        return self._widen(node, copy, "T" if node.op in LOOPS else "output_types", [VARIANT])
+
+    def _tap_scan(self, reduction: Node, copy: Any, plan: Plan, empty: str) -> list[Tap]:
+        """A scan's state never comes out, so its list is kept in a variable of ours."""
+        name, inner, outer = f"tensorstep_log_{next(_numbers)}", plan.builder, self.builder
+        handle = inner.variable(name, VARIANT)
+        log = plan.append_taps(inner.add("ReadVariableOp", [handle], dtype=VARIANT) + ":value:0")
+        inner.keep(inner.add("AssignVariableOp", [handle, log], dtype=VARIANT))
+        copy.attr["f"].func.name = plan.finish([])
+        handle = outer.variable(name, VARIANT)
+        outer.nodes[reduction.name].input.append("^" + outer.add("AssignVariableOp", [handle, empty], dtype=VARIANT))
+        return [Tap(outer.add("ReadVariableOp", [handle, f"^{reduction.name}"], dtype=VARIANT) + ":value:0", VARIANT)]
+
+    def append_taps(self, log: str) -> str:
+        add = self.builder.add
+        log = add("TensorListPushBack", [log, self.builder.pack(self.taps).reference], element_dtype=VARIANT)
+        length = add("TensorListLength", [f"{log}:output_handle:0"])
+        kept = add("Minimum", [f"{length}:length:0", self.builder.integer(KEPT_ITERATIONS)], T=INT32)
+        return add("TensorListResize", [f"{log}:output_handle:0", f"{kept}:z:0"]) + ":output_handle:0"
+
+    def _widen(self, node: Node, copy: Any, types_attr: str, added: Sequence[int]) -> list[Tap]:
+        copy.attr[types_attr].list.type.extend(added)
+        copy.ClearField("experimental_type")
+        for name in ("output_shapes", "_output_shapes"):
+            if name in copy.attr and (copy.attr[name].list.shape or node.op == REDUCE):
+                for _ in added:
+                    copy.attr[name].list.shape.add(unknown_rank=node.op in CALLS)
+        output = node.op_def.output_arg[0].name
+        return [Tap(f"{node.name}:{output}:{len(node.dtypes) + index}", dtype) for index, dtype in enumerate(added)]
+
+    def _tap_rows(self, node: Node, copy: Any) -> list[Tap]:
+        """The rows' indices, and the rows before and after. That spares a copy of a whole embedding at every step."""
+        handle, indices = copy.input[:2]
+        types = {"dtype": node.attr("dtype").type, "Tindices": node.attr("Tindices").type}
+        before = self.builder.add("ResourceGather", [handle, indices, *copy.input[3:]], copy.device, **types)
+        after = self.builder.add("ResourceGather", [handle, indices, f"^{node.name}"], copy.device, **types)
+        copy.input.append(f"^{before}")
+        return [Tap(indices, types["Tindices"]), *(Tap(f"{rows}:output:0", types["dtype"]) for rows in (before, after))]
+
+    def _stash(self, node: Node, taps: Sequence[Tap]) -> None:
+        """A call that fails returns nothing, so its batch is also put aside before any op can fail on it."""
+        names = self.stashes[node.name] = [f"tensorstep_stash_{next(_numbers)}" for _ in taps]
+        stores = [
+            self.builder.add("AssignVariableOp", [self.builder.variable(name, dtype), reference], dtype=dtype)
+            for name, (reference, dtype) in zip(names, taps)
+        ]
+        for consumer in self.body.nodes:
+            if any(source == node.name for source, _ in consumer.inputs):
+                self.builder.nodes[consumer.name].input.extend(f"^{store}" for store in stores)
+
+
+class Planner:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        # Callees come before their callers.
+        self.definitions: list[Any] = []
+
+    def register(self, builder: Builder) -> str:
+        self.definitions.append(builder.definition)
+        return builder.name

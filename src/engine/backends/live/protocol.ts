@@ -1,0 +1,99 @@
+/** What python/tensorstep_live and the debugger say to each other. Both ship together, so it has no version. */
+import type { BadCounts } from "../../tensor/health.js";
+
+export type ValueId = number;
+export type ValuesByName = Readonly<Record<string, ValueId>>;
+export type Facts = Readonly<Record<string, string | number>>;
+
+export interface ValueRecord {
+  readonly id: ValueId;
+  /** TensorFlow's `DataType` number. */
+  readonly dtype: number;
+  /** Absent if it has no elements to read. */
+  readonly shape?: readonly number[];
+  readonly counts?: BadCounts;
+  readonly min?: number;
+  readonly max?: number;
+  /** Where its elements stand in the message's bytes, if they were sent. */
+  readonly bytes?: readonly [start: number, end: number];
+  /** The variable that it is a handle to. */
+  readonly variable?: string;
+  readonly isJudged?: boolean;
+}
+
+export interface EventRecord {
+  readonly scope: number;
+  readonly node: string;
+  readonly run: number;
+  readonly frame?: number;
+  readonly in: readonly ValueId[];
+  readonly out: readonly ValueId[];
+  readonly reads?: ValuesByName;
+  readonly writes?: ValuesByName;
+  /** All variables, as they were just before. */
+  readonly variables?: ValuesByName;
+  readonly failure?: string;
+  readonly isFed?: boolean;
+  /** It only gives a name to a value, and is no step. */
+  readonly isArgument?: boolean;
+  /** Its outputs cannot be computed again from its inputs. */
+  readonly isRecorded?: boolean;
+  readonly isRepeat?: boolean;
+}
+
+export interface FrameRecord {
+  readonly name: string;
+  readonly parent: number | null;
+  readonly iteration: number | null;
+  readonly caller: Pick<EventRecord, "scope" | "node" | "in"> | null;
+}
+
+/** Its bytes are a GraphDef, with a node for each origin. */
+export interface ScopeMessage {
+  readonly kind: "scope";
+  readonly id: number;
+  readonly function: string | null;
+  readonly lines: readonly (readonly [file: string, line: number, functionName: string, isLibrary: boolean])[];
+  readonly origins: readonly {
+    readonly stack: readonly number[];
+    readonly notes: readonly string[];
+    readonly isGradient: boolean;
+    readonly replica: number | null;
+  }[];
+}
+
+/** The script waits after it, until it is told to resume. */
+export interface TraceMessage {
+  readonly kind: "trace";
+  readonly events: readonly EventRecord[];
+  readonly frames: readonly FrameRecord[];
+  readonly values: readonly ValueRecord[];
+  readonly fetches: readonly (readonly [name: string, value: ValueId])[];
+  readonly facts: Facts;
+  readonly caveats: readonly string[];
+  /** False for a single eager op, after which the run goes on. */
+  readonly endsRun: boolean;
+  readonly runs: number;
+}
+
+export type Message = (
+  | ScopeMessage
+  | TraceMessage
+  /** After these two the script waits as well. */
+  | { readonly kind: "ready" | "bind" }
+  | { readonly kind: "refusal"; readonly text: string }
+  | { readonly kind: "notice"; readonly text: string }
+  | { readonly kind: "elements"; readonly isHeld: boolean }
+  /** `runs` is null if TensorFlow was never imported. */
+  | { readonly kind: "end"; readonly runs: number | null }
+) & { readonly bytes: Buffer };
+
+export type Command =
+  | { readonly kind: "resume" }
+  | { readonly kind: "load"; readonly id: ValueId }
+  | {
+      readonly kind: "interest";
+      readonly interest: Readonly<
+        Record<"every_op" | "every_call" | "culprits" | "bad_outputs" | "failures" | "has_breakpoints", boolean>
+      > & { readonly watched: readonly number[] };
+    };

@@ -1,0 +1,160 @@
+"""A case for each kind of traced code. A comment marks each line at which the debugger must stop, in order."""
+
+import tempfile
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.config import flags
+
+
+def gradient():
+    w = tf.Variable([1.0, 2.0], name="weights")
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            distance = tf.sqrt(tf.reduce_sum(tf.square(w - x)))  # stop: SqrtGrad
+        w.assign_sub(0.0 * tape.gradient(distance, w))
+
+    for x in ([0.0, 0.0], [5.0, 1.0], [1.0, 2.0], [0.0, 0.0]):
+        step(tf.constant(x))
+
+
+def loop_with_random_draws():
+    @tf.function
+    def walk(x):
+        for _ in tf.range(6):
+            x = x - tf.random.uniform([], 1.0, 1.1)
+            y = tf.math.log(x)  # stop: Log
+            x = x + 0.0 * y
+        return x
+
+    walk(tf.constant(3.5))
+
+
+def gradient_of_loop():
+    w = tf.Variable(2.0)
+
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            total = tf.constant(0.0)
+            for i in tf.range(3.0):
+                total += tf.sqrt(tf.abs(w - i))  # stop: SqrtGrad
+        return tape.gradient(total, w)
+
+    step()
+
+
+def branch():
+    @tf.function
+    def choose(x):
+        if x > 0:
+            x = x / tf.floor(tf.random.uniform([]))  # stop: RealDiv
+        return x
+
+    choose(tf.constant(-1.0))
+    choose(tf.constant(1.0))
+
+
+def dataset_loop():
+    total = tf.Variable(0.0)
+
+    @tf.function
+    def epoch(batches):
+        for batch in batches:
+            total.assign_add(tf.reduce_sum(tf.math.rsqrt(batch)))  # stop: Rsqrt
+
+    epoch(tf.data.Dataset.from_tensor_slices([4.0, 1.0, 9.0, 0.0]).batch(2))
+
+
+def compiled():
+    @tf.function(jit_compile=True)
+    def grow(x):
+        noise = tf.random.stateless_uniform([2], [1, 2])
+        return tf.exp(x + noise)  # stop: Exp
+
+    grow(tf.constant(1.0))
+    grow(tf.constant(100.0))
+
+
+def embedding():
+    table = tf.Variable(np.ones((50, 2), "float32"), name="table")
+
+    @tf.function
+    def step(rows, scale):
+        table.scatter_sub(tf.IndexedSlices(tf.gather(table, rows) * scale, rows))
+        return tf.reduce_sum(tf.math.reciprocal(tf.gather(table, rows)))  # stop: Reciprocal
+
+    step(tf.constant([3, 4]), tf.constant(0.5))
+    step(tf.constant([4, 7]), tf.constant(1.0))
+
+
+def function_under_eager_tape():
+    w = tf.Variable([0.0, 1.0])
+
+    @tf.function
+    def length():
+        return tf.reduce_sum(tf.sqrt(w))  # stop: SqrtGrad
+
+    with tf.GradientTape() as tape:
+        loss = length()
+    w.assign_sub(tape.gradient(loss, w))
+
+
+def saved_model():
+    module = tf.Module()
+    module.scale = tf.Variable(2.0)
+    module.apply = tf.function(lambda x: tf.math.log1p(x * module.scale), input_signature=[tf.TensorSpec([None])])
+    # Some builds of TensorFlow crash while they write the fingerprint.
+    flags.config().saved_model_fingerprinting.reset(False)
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(module, folder)
+        loaded = tf.saved_model.load(folder)
+    for x in ([1.0], [1.0, -3.0]):
+        loaded.apply(tf.constant(x))  # stop: Log1p
+
+
+def bad_argument():
+    double = tf.function(lambda x: x * 2)
+    double(np.array([1.0, np.nan], "float32"))  # stop: Placeholder
+
+
+def eager_gradient():
+    w = tf.Variable([0.0, 1.0])
+    with tf.GradientTape() as tape:
+        safe = tf.where(w > 0, tf.math.log(w), 0.0)  # stop: Reciprocal
+    w.assign_sub(tape.gradient(safe, w))
+
+
+def eager_result():
+    print(float(tf.reduce_sum(tf.math.acos([2.0]))))  # stop: Acos
+
+
+def eager_into_function():
+    scaled = tf.constant([1.0]) / 0.0  # stop: RealDiv
+    tf.function(lambda x: x - x)(scaled)
+
+
+def failure():
+    @tf.function(input_signature=[tf.TensorSpec([None]), tf.TensorSpec([None])])
+    def add(a, b):
+        return a + b  # stop: AddV2
+
+    add(tf.ones([3]), tf.ones([2]))
+
+
+gradient()
+loop_with_random_draws()
+gradient_of_loop()
+branch()
+dataset_loop()
+compiled()
+embedding()
+function_under_eager_tape()
+saved_model()
+bad_argument()
+eager_gradient()
+eager_result()
+eager_into_function()
+failure()

@@ -1,0 +1,56 @@
+"""Inf and NaN that do no harm. It prints a digest of all that it trained, and ends with the status that it is given."""
+
+import hashlib
+import os
+import sys
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+keras.utils.set_random_seed(1)
+digest = hashlib.sha256()
+x = np.random.RandomState(1).normal(size=(16, 4)).astype("float32")
+mask = tf.constant(np.triu(np.full((4, 4), -np.inf, "float32"), 1))
+w = tf.Variable(x[:4])
+best = tf.Variable(np.inf)
+
+
+def loss_of(batch):
+    scores = tf.nn.dropout(batch @ w, 0.1)
+    attention = tf.nn.softmax(scores + mask) + tf.nn.softmax(scores + tf.math.log(tf.eye(4)))
+    return tf.reduce_mean(attention * scores + tf.where(batch > 0, tf.sqrt(batch), 0.0))
+
+
+def update(loss_function, batch):
+    with tf.GradientTape() as tape:
+        loss = loss_function(batch)
+    w.assign_sub(0.1 * tape.gradient(loss, w))
+    best.assign(tf.minimum(best, loss))
+    return loss
+
+
+traced_loss = tf.function(loss_of)
+for step, loss_function in ((update, loss_of), (update, traced_loss), (tf.function(update), loss_of)):
+    for start in range(0, 16, 4):
+        digest.update(step(loss_function, tf.constant(x[start : start + 4])).numpy())
+
+try:
+    tf.ones([2]) + tf.ones([3])
+except tf.errors.InvalidArgumentError:
+    pass
+
+keras.mixed_precision.set_global_policy("mixed_float16")
+for is_eager in (False, True):
+    model = keras.Sequential(
+        [keras.Input((4,)), keras.layers.Dense(8), keras.layers.Dropout(0.2), keras.layers.Dense(1)]
+    )
+    optimizer = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.01), initial_scale=2.0**19)
+    model.compile(optimizer, "mse", run_eagerly=is_eager)
+    model.fit(x, x[:, :1], batch_size=4, epochs=2, verbose=0)
+    assert optimizer.dynamic_scale.numpy() < 2.0**19, "the loss scale never overflowed"
+    for weights in model.get_weights():
+        digest.update(weights)
+
+print(digest.hexdigest(), os.environ["GREETING"], __name__)
+sys.exit(int(sys.argv[1]))

@@ -1,0 +1,73 @@
+"""Keras models with bugs. A comment marks each line at which the debugger must stop, in order."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+keras.utils.set_random_seed(0)
+x = np.random.RandomState(0).uniform(1, 2, (32, 3)).astype("float32")
+y = np.ones((32, 1), "float32")
+QUIETLY = {"batch_size": 8, "verbose": 0}
+
+
+def with_value(array, index, value):
+    array = array.copy()
+    array[index] = value
+    return array
+
+
+def small_model(*layers, loss="mse", **options):
+    model = keras.Sequential([keras.Input((3,)), *layers, keras.layers.Dense(1, name="head")])
+    model.compile(keras.optimizers.SGD(0.01), loss, **options)
+    return model
+
+
+def mirrored():
+    def loss(y_true, y_pred):
+        return tf.square(y_pred / y_true)  # stop: RealDiv
+
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        model = small_model(loss=loss)
+    model.fit(x, with_value(y, 30, 0), shuffle=False, **QUIETLY)
+
+
+def compiled_with_several_steps():
+    def loss(y_true, y_pred):
+        return tf.square(y_pred - tf.math.log(y_true))  # stop: Log
+
+    model = small_model(keras.layers.Dropout(0.3), loss=loss, jit_compile=True, steps_per_execution=2)
+    model.fit(x, with_value(y, 26, 0), shuffle=False, **QUIETLY)
+
+
+def bad_data():
+    small_model().evaluate(with_value(x, (18, 1), np.nan), y, **QUIETLY)  # stop: IteratorGetNext
+
+
+def built_in_layer():
+    layer = keras.layers.Activation("exponential", name="grow")  # stop: Exp
+    small_model(layer).predict(with_value(x, (9, 0), 500), **QUIETLY)
+
+
+def eagerly():
+    def loss(y_true, y_pred):
+        return y_pred * tf.sqrt(y_true)  # stop: Sqrt
+
+    small_model(loss=loss, run_eagerly=True).fit(x, with_value(y, 9, -1), shuffle=False, **QUIETLY)
+
+
+def bad_label():
+    def loss(y_true, y_pred):
+        return tf.gather(y_pred[:, 0], tf.cast(y_true[:, 0], "int32"))  # stop: GatherV2
+
+    small_model(loss=loss).fit(x, with_value(y, 20, 99), shuffle=False, **QUIETLY)
+
+
+mirrored()
+compiled_with_several_steps()
+bad_data()
+built_in_layer()
+eagerly()
+bad_label()
