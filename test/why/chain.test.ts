@@ -183,7 +183,7 @@ describe("a long loop", () => {
   });
 
   it("lets the event loop turn, and can be interrupted", async () => {
-    const { why } = await debug(spoiledEarly(20_000));
+    const { why } = await debug(spoiledEarly(10_000));
     let isInterrupted = false;
     setTimeout(() => (isInterrupted = true));
     const { limit } = await why(undefined, { isInterrupted: () => isInterrupted });
