@@ -217,7 +217,7 @@ async function linkWithoutRule(made: Made, tape: Tape): Promise<Link | undefined
   const bad = operands.filter(({ value }) => isBad(value));
   const held = (Number.isNaN(made.value) && bad.find(({ value }) => badCountsOf(value)?.nan)) || bad[0];
   const from = alignedElement(made, held) ?? badElementOf(held, made.value);
-  const isExact = isElementwise(birth.node.op) && alignedElement(made, held) !== undefined;
+  const isExact = (isElementwise(birth.node.op) || isUpdate(birth.node.op)) && alignedElement(made, held) !== undefined;
   if (from.position === undefined || isExact) return passedOn(made, from);
   // Nothing shows that this very element of the input is the one, so the sentence names none.
   const input = held.birth ? `its input ${tensorName(held.birth)}` : "an input";

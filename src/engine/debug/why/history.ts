@@ -110,6 +110,25 @@ export async function seriesOf(made: Made, tape: Tape): Promise<Series | undefin
   return { samples, unit, writer };
 }
 
+/** Where earlier runs cannot be replayed, one step of a variable's history is still seen: this run's update of it. */
+export async function nextUpdateOf(stored: Made, tape: Tape): Promise<Series | undefined> {
+  const { run, index, variable } = stored.birth;
+  const writer = tape.heldOps(run).find(({ event }) => event.index >= index && writeOf(event, variable))?.event;
+  const place = writer && writeOf(writer, variable);
+  const value = place && valueAt(writer, place);
+  const before = sampleOf(stored.tensor, undefined, stored.position);
+  const after = value && sampleOf(await loaded(value), stored.tensor, stored.position);
+  if (!before || !after) return undefined;
+  return {
+    samples: [
+      { run, ...before },
+      { run: run + 1, ...after },
+    ],
+    unit: "run",
+    writer,
+  };
+}
+
 function sampleOf(
   value: Value,
   previous: Value | undefined,

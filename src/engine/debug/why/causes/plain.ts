@@ -106,7 +106,7 @@ export const PLAIN_RULES: readonly Rule[] = [
     id: "plain-overflow",
     faults: ["overflow"],
     match: (evidence) => `The result of ${culpritName(evidence)} is too large for ${limitText(evidence.origin.made)}.`,
-    fix: "Scale down or clip the values that go into it, or work with their logarithms.",
+    fix: "Scale down or clip the values that go into it, or work with their logarithms. If they are weights that training has blown up, lower the learning rate.",
   },
   {
     id: "outside-domain",

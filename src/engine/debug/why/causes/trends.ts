@@ -4,7 +4,7 @@ import { formatRoughly } from "../../../tensor/format.js";
 import { dtypeOf } from "../../../tensor/value.js";
 import type { Hop } from "../chain.js";
 import { elementOf, isConstant, isInput, isZero, nameOf, tensorName } from "../element.js";
-import { type Sample, type Series, seriesOf } from "../history.js";
+import { nextUpdateOf, type Sample, type Series, seriesOf } from "../history.js";
 import type { Tape } from "../tape.js";
 import { BELOW_ZERO, type Case, computing, culpritName, DIVIDING, opOf, type Rule } from "./case.js";
 
@@ -29,6 +29,10 @@ function describeSamples({ samples, unit }: Series, field: keyof Pick<Sample, "v
 
 function describeGrowth(growth: Trend, verb: string): string {
   const sizes = describeSamples(growth, "magnitude");
+  if (growth.samples.length === 2) {
+    const [before, after] = growth.samples.map(({ magnitude }) => formatRoughly(magnitude));
+    return `This run's update turns ${tensorName(growth.hop.made.birth)} around, and takes its largest magnitude from ${before} to ${after}.`;
+  }
   return `${tensorName(growth.hop.made.birth)} ${verb}: its largest magnitude was ${sizes}.`;
 }
 
@@ -89,11 +93,20 @@ function learningRateOf({ node, inputs }: OpEvent): number | undefined {
   return inputs[slot] && elementOf({ value: inputs[slot] }, undefined).value;
 }
 
+/** The update in this run of the variable behind an overflow, if that makes it larger still. */
+async function lastGrowthOf({ trail, tape }: Case): Promise<Trend | undefined> {
+  const hop = trail.at(-1);
+  if (tape.hasEarlierRuns || !hop?.made.birth.isStored || hop.made.birth.run <= 0) return undefined;
+  const series = await nextUpdateOf(hop.made, tape);
+  const [before, after] = series?.samples.map(({ magnitude }) => magnitude) ?? [];
+  return series && after > before && after < Infinity ? { ...series, hop } : undefined;
+}
+
 export const divergingTraining: Rule = {
   id: "diverging-training",
   faults: ["overflow"],
   async match(evidence) {
-    const growth = await growthOf(evidence);
+    const growth = (await growthOf(evidence)) ?? (await lastGrowthOf(evidence));
     if (!growth?.writer || !isDescent(growth.writer, evidence.tape)) return undefined;
     // Steps that are too long land on the far side of the minimum. Growth in one direction has another cause.
     const steps = growth.samples.slice(1);
