@@ -103,6 +103,23 @@ describe("the chain", () => {
     expect((await why("w")).steps.at(-2)).toMatchObject({ node: "log", run: 1, element: [1] });
   });
 
+  it("explains a variable that this run has not written yet", async () => {
+    const { why, controller } = await debug(REPEATED_LOG, { targets: ["train"], runs: 9 }, { to: { runs: 3 } });
+    await controller.resume("into");
+    expect((await why("w[1]")).lines[0]).toMatch(/^w\[1\] is NaN, and has been bad since train .* in run 1\.$/);
+  });
+
+  it("ends at a value that the user changed", async () => {
+    const nodes = [constant("x", [4]), ops("root = Sqrt(x)", "out = Neg(root)")];
+    const { why, controller, stop } = await debug(nodes, {}, { to: "entry" });
+    await controller.change({ node: stop.event.node, slot: 0 }, Tensor.of("float32", [-1]));
+    await controller.resume("endOfRun");
+    expect((await why()).lines.slice(1)).toEqual([
+      "root[0] is NaN because it is Sqrt(-1).",
+      "Its operand was set by hand.",
+    ]);
+  });
+
   it("crosses functions and the iterations of a loop", async () => {
     const tank = { program: join(ROOT, "examples", "tank"), feeds: { steps: 5 }, fetches: undefined, runs: 10 };
     const { why, stop } = await debug([], tank);

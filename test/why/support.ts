@@ -49,7 +49,7 @@ export async function debug(
   const stop = await controller.resume(to ?? "continue");
   if (!stop) throw new Error("The program ended with no stop.");
   async function why(text?: string, options?: WhyOptions) {
-    const { event } = stop!;
+    const event = controller.current!;
     const answer = await (text
       ? explainText(text, new Scope(backend, event), options)
       : explainEvent(backend, event, options));

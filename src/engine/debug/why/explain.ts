@@ -61,6 +61,10 @@ class Inquiry {
     this.cause = await causeOf({ tape, origin, meeting, zeros, fault, trail });
     if (origin.made.position === undefined)
       throw new DeadEnd("The elements were not recorded, so this follows whole tensors and names no element.");
+    if (fault?.suspect && trail.length === 0)
+      throw new DeadEnd(
+        tape.backend.hasChanges ? "Its operand was set by hand." : "The ops before it were not recorded.",
+      );
     if (origin.made.birth.isStored && !this.cause)
       throw new DeadEnd("Earlier runs cannot be replayed in this session, so the op that wrote it is not known.");
   }

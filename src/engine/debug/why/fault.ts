@@ -90,11 +90,13 @@ const CLASSIFIERS = new Map<string, Classifier>(
 
 /** Ops that can turn finite operands into Inf or NaN only by overflowing. */
 const OVERFLOWS = new Set(
-  `Add AddN AddV2 AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp ApplyGradientDescent ApplyMomentum AvgPool
-  BatchMatMul BatchMatMulV2 BatchMatMulV3 BiasAdd BiasAddGrad Cast Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D
-  Cosh Cumprod Cumsum DepthwiseConv2dNative Einsum EuclideanNorm Exp Expm1 L2Loss MatMul Mul Prod
-  ResourceApplyGradientDescent ResourceApplyKerasMomentum ResourceApplyMomentum Sinh Square SquaredDifference Sub
-  Sum`.split(/\s+/),
+  `Add AddN AddV2 ApplyGradientDescent ApplyMomentum AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp
+  AvgPool AvgPool3D AvgPoolGrad BatchMatMul BatchMatMulV2 BatchMatMulV3 BiasAdd BiasAddGrad Cast Conv2D
+  Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2 Cosh Cumprod Cumsum
+  DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput DivNoNan Einsum
+  EuclideanNorm Exp Expm1 L2Loss MatMul Mul MulNoNan Prod ReciprocalGrad ResourceApplyGradientDescent
+  ResourceApplyKerasMomentum ResourceApplyMomentum RsqrtGrad SegmentSum Sinh Square SquaredDifference Sub Sum
+  UnsortedSegmentSum _FusedMatMul`.split(/\s+/),
 );
 
 function wasChecked(value: Value): boolean {

@@ -95,7 +95,7 @@ async function findVariable(variable: string, { event }: Scope, tape: Tape): Pro
   let opsLeft = OPS_AHEAD;
   await tape.record(event.run, (op) => {
     const isPast = op.event.index <= event.index;
-    const isIt = ({ birth }: Held): boolean => birth?.variable === variable;
+    const isIt = ({ birth, value }: Held): boolean => birth?.variable === variable && isNumeric(value);
     found ??= [...op.operands, ...op.results].find((held) => isIt(held) && held.birth?.isStored);
     if (isPast && op.event.writes) found = resultsOf(op).find(isIt) ?? found;
     return !isPast && (found !== undefined || --opsLeft === 0);

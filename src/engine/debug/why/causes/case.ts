@@ -53,9 +53,10 @@ export function computing({ trail }: Case): Hop[] {
   });
 }
 
-export function suspectName(evidence: Case): string {
+/** ` from x`, or nothing where the op that made the operand was not recorded. */
+export function fromSuspect(evidence: Case): string {
   const birth = computing(evidence)[0]?.made.birth ?? evidence.fault?.suspect?.birth;
-  return birth ? tensorName(birth) : "its operand";
+  return birth ? ` from ${tensorName(birth)}` : "";
 }
 
 /** The op that computed a tensor, behind any that only reshape or cast it. */

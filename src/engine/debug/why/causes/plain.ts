@@ -3,7 +3,7 @@ import { dtypeOf } from "../../../tensor/value.js";
 import { isConstant, isInput, subscriptOf, tensorName, valueText } from "../element.js";
 import { limitText } from "../phrases.js";
 import { isUpdate } from "../sources.js";
-import { culpritName, operandsOf, opOf, type Rule, suspectName } from "./case.js";
+import { culpritName, operandsOf, opOf, type Rule, fromSuspect } from "./case.js";
 
 // The causes that the origin shows by itself.
 
@@ -67,30 +67,29 @@ export const PLAIN_RULES: readonly Rule[] = [
   {
     id: "zero-over-zero",
     faults: ["zeroOverZero"],
-    match: (evidence) => `${culpritName(evidence)} divides 0 by a 0 from ${suspectName(evidence)}.`,
+    match: (evidence) => `${culpritName(evidence)} divides 0 by a 0${fromSuspect(evidence)}.`,
     fix: "Use tf.math.divide_no_nan, or add a small epsilon to the divisor.",
   },
   {
     id: "division-by-zero",
     faults: ["divisionByZero", "divisionByZeroOrTiny"],
     match(evidence) {
-      const divisor =
-        evidence.fault?.kind === "divisionByZero" ? "a 0" : "a 0, or a number so small that the result overflows,";
-      return `${culpritName(evidence)} divides by ${divisor} from ${suspectName(evidence)}.`;
+      const doubt =
+        evidence.fault?.kind === "divisionByZero" ? "" : ", or by a number so small that the result overflows";
+      return `${culpritName(evidence)} divides by a 0${fromSuspect(evidence)}${doubt}.`;
     },
     fix: "Keep the divisor away from 0 with a small epsilon or tf.maximum, or use tf.math.divide_no_nan.",
   },
   {
     id: "log-of-zero",
     faults: ["logOfZero"],
-    match: (evidence) => `${culpritName(evidence)} takes the logarithm of a 0 from ${suspectName(evidence)}.`,
-    fix: "Keep the operand above 0, as in tf.math.log(x + 1e-7). For counts, use tf.math.log1p; for x × log(y), tf.math.xlogy.",
+    match: (evidence) => `${culpritName(evidence)} takes the logarithm of a 0${fromSuspect(evidence)}.`,
+    fix: "Keep the operand above 0, as in tf.math.log(x + 1e-7). For counts, use tf.math.log1p; for x × log(y), tf.math.xlogy; for a softmax, tf.nn.log_softmax.",
   },
   {
     id: "log-of-negative",
     faults: ["logOfNegative"],
-    match: (evidence) =>
-      `${culpritName(evidence)} takes the logarithm of a negative number from ${suspectName(evidence)}.`,
+    match: (evidence) => `${culpritName(evidence)} takes the logarithm of a negative number${fromSuspect(evidence)}.`,
     fix: "If it should never be negative, mend what makes it so. Otherwise clamp it, as in tf.math.log(tf.maximum(x, 1e-7)).",
   },
   {
@@ -98,7 +97,7 @@ export const PLAIN_RULES: readonly Rule[] = [
     faults: ["rootOfNegative"],
     match(evidence) {
       const root = opOf(evidence.origin) === "Pow" ? "a fractional power" : "the square root";
-      return `${culpritName(evidence)} takes ${root} of a negative number from ${suspectName(evidence)}.`;
+      return `${culpritName(evidence)} takes ${root} of a negative number${fromSuspect(evidence)}.`;
     },
     fix: "If it should never be negative, mend what makes it so. Otherwise clamp it first, as in tf.maximum(x, 1e-12).",
   },
@@ -112,7 +111,7 @@ export const PLAIN_RULES: readonly Rule[] = [
     id: "outside-domain",
     faults: ["outOfDomain"],
     match: (evidence) =>
-      `${opOf(evidence.origin)} is given a number outside its domain, from ${suspectName(evidence)}.`,
+      `${opOf(evidence.origin)} is given a number${fromSuspect(evidence)} that is outside its domain.`,
     fix: "Clip the operand to just inside the function's domain with tf.clip_by_value.",
   },
 ];
