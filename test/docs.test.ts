@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, it } from "vitest";
 import manifest from "../package.json" with { type: "json" };
+import { RULES } from "../src/engine/gradients/rules/index.js";
 import { FLOW_ROLES } from "../src/engine/graph/control-flow.js";
 import { opSignature } from "../src/engine/graph/op-registry.js";
 import { FAMILIES } from "../src/engine/kernels/index.js";
@@ -36,6 +37,11 @@ it("lists the supported ops", async () => {
         .join(", ")}`,
   );
   await expectGenerated("ops.md", [`TensorStep runs ${ops.length} ops.`, ...sections].join("\n\n"));
+});
+
+it("lists the ops that have gradients", async () => {
+  const ops = [...RULES.keys()].sort().map((op) => `\`${op}\``);
+  await expectGenerated("gradients.md", `These ${ops.length} ops have gradients: ${ops.join(", ")}.`);
 });
 
 it("describes every launch key, in the editor's schema and in the manual", async () => {

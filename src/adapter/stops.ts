@@ -17,6 +17,7 @@ const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
   culprit: "Inf or NaN",
   has_inf_or_nan: "Inf or NaN",
   op_error: "Op failed",
+  difference: "Difference",
 };
 
 export function threadIdOf({ event }: Stop): number {
@@ -47,6 +48,13 @@ export async function exceptionInfo(
 ): Promise<DebugProtocol.ExceptionInfoResponse["body"]> {
   const exceptionId = EXCEPTIONS[stop.reason];
   if (!exceptionId || stop.event.kind !== "op") throw new UserError("The program did not stop at an exception.");
+  if (stop.difference) {
+    const message = printableLines(
+      `Outputs shows both tensors. In expressions, "other" is ${stop.difference.other.name}.`,
+    );
+    const description = printableLines(describeStop(stop)) + (isVSCode ? `\n\n${message}` : "");
+    return { exceptionId, description, breakMode: "always", details: { message } };
+  }
   const { outputs, writes = [] } = stop.event;
   const firstBad = [...outputs, ...writes.map(({ value }) => value)]
     .map(describeFirstBad)

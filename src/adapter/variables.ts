@@ -121,7 +121,10 @@ export class Variables {
   private async outputs(scope: Scope): Promise<DebugProtocol.Variable[]> {
     const outputs = await scope.outputs();
     const written: readonly NamedValue[] = outputs.length > 0 ? [] : scope.written();
-    return this.tensors([...outputs, ...written.map((variable) => ({ ...variable, note: "written" }))], scope);
+    return this.tensors(
+      [...outputs, ...written.map((variable) => ({ ...variable, note: "written" })), ...scope.counterpart()],
+      scope,
+    );
   }
 
   private async tensors(readings: readonly Reading[], scope: Scope): Promise<DebugProtocol.Variable[]> {

@@ -30,6 +30,12 @@ function count(text: string): number {
   return Number(text);
 }
 
+export function tolerance(text: string): number {
+  if (text.trim() === "" || !(Number.isFinite(Number(text)) && Number(text) >= 0))
+    throw new InvalidArgumentError("Give a number, at least 0, such as 1e-3.");
+  return Number(text);
+}
+
 function feed(text: string, earlier: LaunchFlags["feed"] = {}): LaunchFlags["feed"] {
   const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   if (name === undefined) throw new InvalidArgumentError("Write it as NAME=VALUE, such as x=[1,2,3] or x=batch.npy.");

@@ -2,7 +2,7 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { explain } from "../engine/errors.js";
-import { repeatable, withLaunchFlags } from "./flags.js";
+import { repeatable, tolerance, withLaunchFlags } from "./flags.js";
 import { EXIT, printError, printJson } from "./terminal.js";
 
 const PROGRAM = "a Python script, a capsule, or a model file or folder";
@@ -42,6 +42,16 @@ withLaunchFlags(cli.command("debug").description("debug a program at a prompt, o
   .argument("<program>", PROGRAM)
   .option("--ignore <pattern>", "never blame these nodes: a name, glob, /regex/ or op:Type (repeatable)", repeatable)
   .action(action(async () => (await import("./debug.js")).debug));
+
+withLaunchFlags(
+  cli.command("diff").description("run two programs on the same feeds, and report the first tensor that differs"),
+)
+  .argument("<a>", "a model or a dump")
+  .argument("<b>", "the model or dump to hold it against")
+  .option("--rtol <number>", "the relative tolerance (default: 1e-4; more for 16-bit floats)", tolerance)
+  .option("--atol <number>", "the absolute tolerance (default: by each tensor's scale)", tolerance)
+  .option("--json", JSON_HELP)
+  .action(action(async () => (await import("./diff.js")).diff));
 
 cli
   .command("info")

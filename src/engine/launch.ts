@@ -15,6 +15,10 @@ export interface LaunchConfiguration {
   readonly checkpoint?: string;
   /** Patterns, as in function breakpoints, of nodes that are never the culprit. */
   readonly ignore?: readonly string[];
+  /** A model or dump. The session stops at the first tensor of a run that differs from its counterpart there. */
+  readonly compareWith?: string;
+  readonly rtol?: number;
+  readonly atol?: number;
   /** Memory for going back in time. */
   readonly historyBudgetMB?: number;
   /** What to publish as the program runs: `node[:slot][:DebugOp]`, or in full. Every tensor, by default. */
@@ -69,6 +73,10 @@ const NAMES: Rule = {
   accepts: (value) => Array.isArray(value) && value.every(isText),
 };
 const FLAG: Rule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
+const TOLERANCE: Rule = {
+  expected: "a number, at least 0",
+  accepts: (value) => Number.isFinite(value) && (value as number) >= 0,
+};
 const whole = (least: number): Rule => ({
   expected: `a whole number, at least ${least}`,
   accepts: (value) => Number.isSafeInteger(value) && (value as number) >= least,
@@ -87,6 +95,9 @@ const RULES: Record<keyof LaunchConfiguration, Rule> = {
   signature: TEXT,
   checkpoint: TEXT,
   ignore: NAMES,
+  compareWith: TEXT,
+  rtol: TOLERANCE,
+  atol: TOLERANCE,
   historyBudgetMB: whole(0),
   watches: {
     expected: 'a list such as ["loss:0", {"nodeName": "*", "debugOps": ["DebugNanCount"]}]',

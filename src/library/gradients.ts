@@ -3,8 +3,9 @@ import { UserError } from "../engine/errors.js";
 import { addGradients } from "../engine/gradients/add-gradients.js";
 import { formatEndpoint, parseEndpoint } from "../engine/graph/graph.js";
 import { listOf } from "../engine/wording.js";
+import type { DebugDumpDir } from "./dump-dir.js";
+import type { DumpedTensor } from "./debug-tensor-datum.js";
 import { type Graph, modelOf, replaceModel } from "./graph.js";
-import type { Tensor } from "./tensor.js";
 
 type Names = string | readonly string[];
 
@@ -29,8 +30,8 @@ export function gradients(graph: Graph, ys: Names, xs: Names, options: Gradients
   const model = modelOf(graph);
   const watches = watchesByGraph.get(graph) ?? [];
   const wants = ({ tests }: Watch, name: string): boolean => tests.some((test) => test(name));
-  const result = addGradients(model.graph, tensorNames(graph, ys, "outputs"), tensorNames(graph, xs, "inputs"), {
-    weights: options.gradYs === undefined ? undefined : tensorNames(graph, options.gradYs, "inputs"),
+  const result = addGradients(model.graph, tensorNames(graph, ys, "outputs"), tensorNames(graph, xs), {
+    weights: options.gradYs === undefined ? undefined : tensorNames(graph, options.gradYs),
     isWatched: (name) => watches.some((watch) => wants(watch, name)),
   });
   replaceModel(graph, { ...model, graph: result.graph });
@@ -56,7 +57,7 @@ export class GradientsDebugger {
 
   /** Watches one tensor, and returns its full name. */
   identifyGradient(tensor: string): string {
-    const [name] = tensorNames(this.graph, tensor, "inputs");
+    const [name] = tensorNames(this.graph, tensor);
     modelOf(this.graph).graph.requireNode(parseEndpoint(name).node, "tensor");
     this.watch.tests.push((candidate) => candidate === name);
     return name;
@@ -76,7 +77,7 @@ export class GradientsDebugger {
 
   /** The name of a watched tensor's gradient, from the latest call of `gradients` that reached it. */
   gradientTensor(x: string): string {
-    const [name] = tensorNames(this.graph, x, "inputs");
+    const [name] = tensorNames(this.graph, x);
     const gradient = this.watch.found.get(name);
     if (gradient) return gradient;
     throw new UserError(
@@ -90,22 +91,23 @@ export class GradientsDebugger {
   }
 }
 
-/** The values that a dump holds of a watched tensor's gradient, one for each execution. `dump` is a `DebugDumpDir`. */
-export function gradientValuesFromDump<Values = Tensor[]>(
+/** The values that a dump holds of a watched tensor's gradient, one for each execution. */
+export function gradientValuesFromDump(
   gradientsDebugger: GradientsDebugger,
   x: string,
-  dump: { getTensors(nodeName: string, outputSlot: number, debugOp: string): Values },
-): Values {
+  dump: DebugDumpDir,
+): DumpedTensor[] {
   const { node, slot } = parseEndpoint(gradientsDebugger.gradientTensor(x));
   return dump.getTensors(node, slot, "DebugIdentity");
 }
 
-function tensorNames(graph: Graph, names: Names, side: "inputs" | "outputs"): string[] {
+function tensorNames(graph: Graph, names: Names, preferred: "inputs" | "outputs" = "inputs"): string[] {
   const model = modelOf(graph);
-  const keys = new TensorNames(model, undefined).signature?.[side];
+  const { signature } = new TensorNames(model, undefined);
+  const keys = new Map(signature && [...signature.inputs, ...signature.outputs, ...signature[preferred]]);
   return [names].flat().map((name) => {
     if (typeof name !== "string") throw new UserError('Tensors are given by their names, such as "loss:0".');
-    const keyed = model.graph.node(parseEndpoint(name).node) ? undefined : keys?.get(name);
+    const keyed = model.graph.node(parseEndpoint(name).node) ? undefined : keys.get(name);
     return formatEndpoint(parseEndpoint(keyed?.tensor ?? name));
   });
 }

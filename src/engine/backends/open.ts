@@ -9,6 +9,8 @@ import { openScriptOrCapsule } from "./live/choose.js";
  * that passes a `signal` can be stopped by its user, so it may wait for a dump that is still being written.
  */
 export async function openBackend(config: LaunchConfiguration, output: Output, signal?: AbortSignal): Promise<Backend> {
+  if (config.compareWith)
+    return (await import("../compare/session.js")).openCompared(config, config.compareWith, output, signal);
   const dump = locateDump(resolve(config.cwd ?? ".", config.program));
   if (dump) return (await import("./replay/open.js")).openReplay(dump, config, output, signal !== undefined);
   const ofScript = await openScriptOrCapsule(config, output, signal);

@@ -1,4 +1,4 @@
-import type { DebugEvent, Frame, NamedValue } from "../graph/events.js";
+import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { Defaults } from "../launch.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -41,6 +41,24 @@ export interface GradientRequest {
   readonly y: ChangeTarget;
   readonly x: ChangeTarget;
   weightsFor(y: Tensor): Tensor;
+}
+
+/** The first tensor of a run that differs from its counterpart in another program. */
+export interface Difference {
+  /** Of the event that makes it. */
+  readonly index: number;
+  readonly text: string;
+  /** The counterpart. */
+  readonly other: NamedValue;
+}
+
+/** Compares each run with another program's. */
+export interface Comparer {
+  /** The quick test. It passes until the event's run has been compared. */
+  mayDifferAt(event: OpEvent): boolean;
+  /** Compares the event's run, unless that is done. Resolves to false if a pause cut it short. */
+  lookAhead(event: OpEvent, wantsPause: () => boolean): Promise<boolean>;
+  differenceAt(event: OpEvent): Difference | undefined;
 }
 
 /**
@@ -86,6 +104,8 @@ export interface Backend extends EventSource {
   gradient?(request: GradientRequest): Promise<NamedValue & { readonly note?: string }>;
   /** The tensor that a key of the running signature names. */
   tensorOfKey?(key: string): ChangeTarget | undefined;
+  /** Is set for a session with `compareWith`. */
+  comparer?: Comparer;
   /** Whether the user has replaced any value. */
   readonly hasChanges?: boolean;
   /** Rises with each change, so that what was learnt from replays can be dropped. */

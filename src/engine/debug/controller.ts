@@ -3,7 +3,7 @@ import { comparePositions, type DebugEvent, INIT_RUN, type OpEvent, type Positio
 import type { Tensor } from "../tensor/tensor.js";
 import { isBad } from "../tensor/value.js";
 import { Pacer } from "../work.js";
-import type { Backend, ChangeTarget } from "./backend.js";
+import type { Backend, ChangeTarget, Difference } from "./backend.js";
 import { type Breakpoint, Breakpoints } from "./breakpoints.js";
 import type { Origin, Verdict } from "./culprit.js";
 import { Judge } from "./judge.js";
@@ -25,11 +25,13 @@ export type Motion =
   | { until(event: DebugEvent): boolean | Promise<boolean> };
 
 export interface Stop {
-  readonly reason: ExceptionFilter | "entry" | "step" | "pause" | "breakpoint" | "data breakpoint" | "goto";
+  readonly reason:
+    ExceptionFilter | "entry" | "step" | "pause" | "breakpoint" | "data breakpoint" | "goto" | "difference";
   readonly event: DebugEvent;
   readonly breakpoints?: readonly Breakpoint[];
   /** For a stop at the culprit. */
   readonly verdict?: Verdict;
+  readonly difference?: Difference;
 }
 
 export interface Listener {
@@ -59,6 +61,8 @@ export class Controller {
   private ignoredPatterns: readonly string[] = [];
   /** The current event as an origin, until it is known whether it is the culprit. */
   private unjudged: Origin | undefined;
+  /** Whether a pause came before it was known if the current event is a difference. */
+  private isUncompared = false;
   private isStepping = false;
   private wantsPause = false;
 
@@ -111,6 +115,8 @@ export class Controller {
     const goal = goalOf(motion, this.current);
     this.begin(typeof motion === "object" ? "until" in motion : motion !== "continue" && motion !== "endOfRun");
     // A pause may have cut short the look-ahead for this very op.
+    const difference = this.isUncompared && this.current?.kind === "op" && (await this.differenceAt(this.current));
+    if (difference) return difference;
     const interrupted = this.unjudged && this.current?.kind === "op" ? await this.exceptionAt(this.current) : undefined;
     if (interrupted?.reason === "culprit" || interrupted?.reason === "pause") return interrupted;
 
@@ -219,6 +225,7 @@ export class Controller {
     if (event.run !== this.current?.run) this.lastByThread.clear();
     if (event.kind === "op" && this.backend.threads) this.lastByThread.set(event.thread ?? 0, event);
     this.current = event;
+    this.isUncompared = false;
     this.unjudged = isRunning(event) ? undefined : this.judge.observe(event);
     return event;
   }
@@ -229,6 +236,7 @@ export class Controller {
     return (
       event.status === "failed" ||
       this.unjudged !== undefined ||
+      this.backend.comparer?.mayDifferAt(event) === true ||
       this.breakpoints.at(event).length > 0 ||
       this.hasBadOutputToStopAt(event)
     );
@@ -256,7 +264,7 @@ export class Controller {
         breakpoints.push(breakpoint);
       }
     }
-    const exception = await this.exceptionAt(event);
+    const exception = (await this.differenceAt(event)) ?? (await this.exceptionAt(event));
     if (breakpoints.length === 0) return exception;
     if (exception) return { ...exception, breakpoints };
     return {
@@ -264,6 +272,15 @@ export class Controller {
       event,
       breakpoints,
     };
+  }
+
+  private async differenceAt(event: OpEvent): Promise<Stop | undefined> {
+    const { comparer } = this.backend;
+    if (!comparer || event.status === "failed") return undefined;
+    this.isUncompared = !(await comparer.lookAhead(event, () => this.wantsPause));
+    if (this.isUncompared) return { reason: "pause", event };
+    const difference = comparer.differenceAt(event);
+    return difference && { reason: "difference", event, difference };
   }
 
   private async exceptionAt(event: OpEvent): Promise<Stop | undefined> {

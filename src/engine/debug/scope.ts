@@ -65,6 +65,12 @@ export class Scope {
     });
   }
 
+  /** Where the op is the first to differ from `compareWith`'s program, that program's tensor. */
+  counterpart(): Reading[] {
+    const difference = this.isTop && this.event.kind === "op" && this.backend.comparer?.differenceAt(this.event);
+    return difference ? [difference.other] : [];
+  }
+
   /** The variables that the op gave new values. */
   written(): readonly NamedValue[] {
     return this.isTop && this.event.kind === "op" ? (this.event.writes ?? []) : [];
@@ -85,6 +91,8 @@ export class Scope {
 
   /** A tensor by name, or a variable's current value. */
   async read(name: string): Promise<Reading> {
+    const [counterpart] = this.counterpart();
+    if (counterpart && (name === counterpart.name || (name === "other" && !this.knows(name)))) return counterpart;
     const endpoint = this.endpointOf(name);
     const node = this.findNode(endpoint.node);
     const other = this.fetch(name) ?? this.variable(node ? variableLabel(node) : endpoint.node);

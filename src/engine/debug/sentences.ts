@@ -85,7 +85,8 @@ export const GENERATED_FEEDS_CAVEAT =
   "The feeds were generated, so their values or guessed dimensions may be the cause. Try your own data.";
 
 /** One plain sentence on why the program stopped. */
-export function describeStop({ reason, event, verdict }: Stop): string {
+export function describeStop({ reason, event, verdict, difference }: Stop): string {
+  if (difference) return difference.text;
   if (event.kind === "runEnd") return `Stopped at the end of ${runLabel(event.run)}.`;
   if (reason === "culprit" && verdict?.culprit) return describeCulprit(verdict.culprit);
   if (reason === "has_inf_or_nan") return describeBadOutput(event);

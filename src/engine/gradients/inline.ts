@@ -1,5 +1,5 @@
 import { UnsupportedError } from "../errors.js";
-import { FLOW_ROLES, isPlaceholder } from "../graph/control-flow.js";
+import { FLOW_ROLES, isPlaceholder, isPlumbing } from "../graph/control-flow.js";
 import { outputPortsOf } from "../graph/defaults.js";
 import { type Endpoint, formatEndpoint, type FunctionBody, Graph, type GraphNode } from "../graph/graph.js";
 import type { AttrValue, NodeDef } from "../graph/messages.js";
@@ -52,9 +52,11 @@ interface Inlined {
 class Inliner {
   readonly nodes: NodeDef[] = [];
   private readonly names: Names;
+  private readonly hasBranches: boolean;
 
   constructor(private readonly graph: Graph) {
     this.names = new Names(graph.nodes.map(({ name }) => name));
+    this.hasBranches = graph.nodes.some(({ op }) => isPlumbing(op));
   }
 
   inlineCall(call: GraphNode): void {
@@ -93,8 +95,9 @@ class Inliner {
         this.add(`${scope}/${argument.node}`, "Identity", [args[index], ...controls]),
       ]),
     );
-    // Nothing in a function runs before its arguments are there, or in a branch that is not taken.
-    const start = this.add(`${scope}/start`, "NoOp", [...[...given.values()].map((name) => `^${name}`), ...controls]);
+    // Nothing in a function runs before the call's control inputs, or in a branch that is not taken.
+    const gates = [...(this.hasBranches ? given.values() : [])].map((name) => `^${name}`);
+    const start = this.add(`${scope}/start`, "NoOp", [...gates, ...controls]);
     const members = body.nodes.filter(({ op }) => op !== "_Arg");
     const renamed = new Map(members.map(({ name }) => [name, this.names.fresh(`${scope}/${name}`)]));
     const tensor = (input: Endpoint): string =>

@@ -19,7 +19,7 @@ import type { NodeDef } from "../../graph/messages.js";
 import type { Defaults, Output } from "../../launch.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { finishPolitely, type Work } from "../../work.js";
-import type { Job } from "./job.js";
+import type { Job, ScriptedRun } from "./job.js";
 import { refitGuesses } from "./refit.js";
 import { RunValues } from "./run-values.js";
 import { setUp, surroundingsOf } from "./setup.js";
@@ -131,7 +131,7 @@ export class EmbeddedBackend implements Backend {
   }
 
   request(): RunRequest {
-    const { main, feeds } = this.job;
+    const { program: main, feeds } = this.counted;
     return {
       fetches: main.fetches.map(({ label }) => label),
       targets: main.targets,
@@ -214,8 +214,14 @@ export class EmbeddedBackend implements Backend {
     return functionName === undefined ? this.job.model.graph.node(name) : this.index().get(functionName)?.get(name);
   }
 
+  /** What the current run does, or the first if `init` is running. */
+  private get counted(): ScriptedRun {
+    return this.job.script?.[Math.max(0, this.start.run)] ?? { program: this.job.main, feeds: this.job.feeds };
+  }
+
   private execute(print: (text: string) => void, { run, state } = this.start): Execution {
-    const [program, feeds] = run === INIT_RUN ? [this.job.init as Program, new Map()] : [this.job.main, this.job.feeds];
+    const { program, feeds } =
+      run === INIT_RUN ? { program: this.job.init as Program, feeds: new Map() } : this.counted;
     return new Execution(program, feeds, state.copy(), run, surroundingsOf(this.job.model, print));
   }
 
@@ -251,7 +257,7 @@ export class EmbeddedBackend implements Backend {
   }
 
   private *programs(): Generator<Program> {
-    yield this.job.main;
+    yield* new Set(this.job.script?.map(({ program }) => program) ?? [this.job.main]);
     if (this.job.init) yield this.job.init;
   }
 

@@ -11,6 +11,11 @@ import { listFeeds, prepareFeed } from "./feeds.js";
 import { generateFeeds } from "./generated-feeds.js";
 import { type Input, TensorNames } from "./tensor-names.js";
 
+export interface ScriptedRun {
+  readonly program: Program;
+  readonly feeds: ReadonlyMap<string, Tensor>;
+}
+
 /** A launch configuration with every name resolved, every default chosen and every run planned. */
 export interface Job {
   readonly model: Model;
@@ -21,6 +26,8 @@ export interface Job {
   /** The inputs whose feeds were made up. */
   readonly generatedInputs?: readonly Input[];
   readonly runs: number;
+  /** By run, in place of `main` and `feeds`, for repeating the runs of a dump. */
+  readonly script?: readonly ScriptedRun[];
   readonly defaults: Defaults;
 }
 

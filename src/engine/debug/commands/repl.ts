@@ -108,6 +108,7 @@ export class Repl {
       ...valueLines("input", await scope.inputs()),
       ...valueLines(event.kind === "runEnd" ? "fetch" : "output", await scope.outputs()),
       ...valueLines("wrote", scope.written()),
+      ...valueLines("other", scope.counterpart()),
       ...(reason === "culprit" || reason === "op_error" ? await this.causeOf(event) : []),
       ...(isFault && this.backend.defaults?.generatedFeeds ? [styled("yellow", GENERATED_FEEDS_CAVEAT)] : []),
     ];

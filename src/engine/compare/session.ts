@@ -1,0 +1,81 @@
+import type { Backend, Comparer, Difference } from "../debug/backend.js";
+import { describeFailure } from "../debug/sentences.js";
+import { INIT_RUN, type OpEvent } from "../graph/events.js";
+import { describeDefaults, type LaunchConfiguration, type Output } from "../launch.js";
+import { Pacer } from "../work.js";
+import { Comparison } from "./comparison.js";
+import { takeCensus } from "./pairing.js";
+import { openSides } from "./sides.js";
+
+class Interrupted extends Error {}
+
+/** The configuration's program, with a comparer that looks at each of its runs as the run begins. */
+export async function openCompared(
+  config: LaunchConfiguration,
+  other: string,
+  output: Output,
+  signal?: AbortSignal,
+): Promise<Backend> {
+  const sides = await openSides(config, other, output, signal);
+  const { a, b } = sides;
+  describeDefaults(a.defaults ?? {}).forEach(output.notice);
+  const closeA = a.close?.bind(a);
+  a.comparer = new RunComparer(new Comparison(sides, config), output);
+  a.close = async (leaveRunning) => void (await Promise.all([closeA?.(leaveRunning), b.close?.()]));
+  return a;
+}
+
+class RunComparer implements Comparer {
+  private known: { readonly run: number; readonly revision?: number; readonly difference?: Difference } | undefined;
+  private readonly said = new Set<string>();
+
+  constructor(
+    private readonly comparison: Comparison,
+    private readonly output: Output,
+  ) {}
+
+  mayDifferAt(event: OpEvent): boolean {
+    return !this.knows(event.run) || this.differenceAt(event) !== undefined;
+  }
+
+  differenceAt({ run, index }: OpEvent): Difference | undefined {
+    return this.known?.run === run && this.known.difference?.index === index ? this.known.difference : undefined;
+  }
+
+  async lookAhead({ run }: OpEvent, wantsPause: () => boolean): Promise<boolean> {
+    if (this.knows(run)) return true;
+    const { comparison } = this;
+    const pacer = new Pacer();
+    const breathe = (): Promise<void> | undefined => {
+      if (wantsPause()) throw new Interrupted();
+      return pacer.isDue ? pacer.breathe() : undefined;
+    };
+    try {
+      const census = await takeCensus(comparison.sides.a.replayRun(), breathe);
+      const difference = census && (await comparison.compareRun(census, breathe));
+      this.known = { run, revision: comparison.sides.a.revision, difference };
+    } catch (error) {
+      if (error instanceof Interrupted) return false;
+      throw error;
+    }
+    this.report(run);
+    return true;
+  }
+
+  /** A value that the user changes may bring another difference forward. */
+  private knows(run: number): boolean {
+    return this.known?.run === run && this.known.revision === this.comparison.sides.a.revision;
+  }
+
+  /** A session that never stops must still say how much was compared. */
+  private report(run: number): void {
+    const { tally, sides } = this.comparison;
+    const failure = tally.failures[1];
+    const isFirst = run !== INIT_RUN && sides.runOfB(run) !== undefined && !this.said.has("summary");
+    if (isFirst)
+      this.output.notice([`Against ${sides.names[1]}: ${tally.summary()}`, ...tally.gaps(sides.names)].join("\n  "));
+    if (isFirst) this.said.add("summary");
+    if (failure && !this.said.has("failure")) this.output.notice(`In ${sides.names[1]}, ${describeFailure(failure)}`);
+    if (failure) this.said.add("failure");
+  }
+}
