@@ -113,7 +113,7 @@ export class Controller {
   /** Resolves to `undefined` if the program ends first. */
   async resume(motion: Motion): Promise<Stop | undefined> {
     const goal = goalOf(motion, this.current);
-    this.begin(typeof motion === "object" ? "until" in motion : motion !== "continue" && motion !== "endOfRun");
+    this.begin(motion !== "continue" && motion !== "endOfRun");
     // A pause may have cut short the look-ahead for this very op.
     const difference = this.isUncompared && this.current?.kind === "op" && (await this.differenceAt(this.current));
     if (difference) return difference;

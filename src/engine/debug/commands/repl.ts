@@ -124,13 +124,15 @@ export class Repl {
 
   private describeEnd(before: DebugEvent | undefined): Line[] {
     const { current, canGoBack } = this.controller;
-    const when = current ? ` ${this.hasFailed ? "in" : "after"} ${runLabel(current.run)}` : "";
+    // A back end that leaves out what is of no interest may have gone through more runs.
+    const isLast = this.backend.setInterest === undefined;
+    const when = current && isLast ? ` ${this.hasFailed ? "in" : "after"} ${runLabel(current.run)}` : "";
     return [
       styled(
         "bold",
         `The program has ended${when}.${current && canGoBack && !this.isFinal ? ' "back" and "goto" still work.' : ""}`,
       ),
-      ...(current !== before && current?.kind === "runEnd" ? valueLines("fetch", current.fetches) : []),
+      ...(isLast && current !== before && current?.kind === "runEnd" ? valueLines("fetch", current.fetches) : []),
       ...(current === before ? [] : (this.backend.blindSpots ?? []).map((text) => styled("yellow", text))),
     ];
   }
