@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import type { Backend, EventSource, Produced, Sources } from "../../debug/backend.js";
+import type { Backend, EventSource, Interest, Produced, Sources } from "../../debug/backend.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
@@ -34,6 +34,8 @@ export class ReplayBackend implements Backend {
   private nodeRevision: number;
   private isFinal: boolean;
   private isClosed = false;
+  private maySkim = false;
+  private isSkimmed = false;
   /** Until a whole run has been seen healthy: the first bad op, unless it is a constant. */
   private opening: { firstBad?: OpEvent } | undefined = {};
 
@@ -81,6 +83,7 @@ export class ReplayBackend implements Backend {
   }
 
   async produced(node: GraphNode): Promise<Produced | undefined> {
+    this.catchUp();
     const event = this.latest.get(node);
     if (event) return event;
     // A node with no event may well have run, so it is not "not computed yet" once the run is over.
@@ -89,6 +92,10 @@ export class ReplayBackend implements Backend {
 
   variables(): readonly (NamedValue & { readonly note?: string })[] {
     return [...this.memory.variables].map(([name, value]) => ({ name, value }));
+  }
+
+  setInterest({ isStepping, hasBreakpointAt }: Interest): void {
+    this.maySkim = !isStepping && !hasBreakpointAt;
   }
 
   replayRun(): EventSource {
@@ -125,8 +132,18 @@ export class ReplayBackend implements Backend {
     return earlier.at(-1) ?? places[0];
   }
 
+  /** A stop has landed at the end of a run that was only skimmed. */
+  private catchUp(): void {
+    if (!this.isSkimmed || !this.current) return;
+    this.isSkimmed = false;
+    for (const event of this.current.run.play(this.current.memory.copy())) {
+      if (event.kind === "op") this.latest.set(event.node, event);
+    }
+  }
+
   /** Eager ops have no names, so one goes by its type, which means the last of that type. */
   private latestNamed(name: string): GraphNode | undefined {
+    this.catchUp();
     const events = [...this.latest.values()].filter(
       ({ node }) => node.name === name && node.functionName === undefined,
     );
@@ -146,7 +163,9 @@ export class ReplayBackend implements Backend {
     this.keep(bookmark);
     this.nextPosition++;
     this.latest.clear();
-    this.events = run.play(this.memory);
+    const skimmed = this.maySkim && !this.memory.variables.some(isBad) ? run.skim?.(this.memory) : undefined;
+    this.isSkimmed = skimmed !== undefined;
+    this.events = skimmed ?? run.play(this.memory);
     return true;
   }
 

@@ -1,5 +1,5 @@
 /** Plays one `Session.run`, linking each recorded tensor to its inputs through the nodes that were not watched. */
-import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { DAMAGED, NOT_RECORDED } from "../../formats/dump/v2-values.js";
 import { isVariable } from "../../graph/control-flow.js";
 import type { NamedValue, OpEvent, RunEnd } from "../../graph/events.js";
 import { parseEndpoint } from "../../graph/graph.js";
@@ -77,6 +77,7 @@ export class FlatPlayer {
     };
     if (vertex.isFeed) event.isFed = true;
     if (outputs.some(isBad)) this.explain(event, firing);
+    if (outputs.includes(DAMAGED)) for (const input of inputs.filter(isBad)) this.unfollowed.add(input);
     this.useState(event, vertex);
     this.latest.set(vertex, { ordinal, index, outputs });
     return event;

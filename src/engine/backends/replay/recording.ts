@@ -12,6 +12,8 @@ export interface RecordedRun {
   readonly hasTraces: boolean;
   /** Its events in data-flow order, the last a `runEnd`. It can be played any number of times. */
   play(memory: Memory): Generator<DebugEvent, void>;
+  /** Only its `runEnd`, at a fraction of the cost. It is offered where nothing in the run can be a reason to stop. */
+  skim?(memory: Memory): Generator<DebugEvent, void>;
 }
 
 /** A dump as a series of runs. */

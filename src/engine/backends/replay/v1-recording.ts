@@ -7,11 +7,12 @@ import { isDebugNode, reconstructNonDebugGraphDef } from "../../formats/dump/deb
 import type { DumpLocation } from "../../formats/dump/locate.js";
 import * as folders from "../../formats/dump/v1-folder.js";
 import { DEBUG_OPS, watchedValueIn } from "../../formats/dump/v1-values.js";
+import { DAMAGED } from "../../formats/dump/v2-values.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import type { GraphDef, NodeDef } from "../../graph/messages.js";
 import { buildMessage, graphSchema } from "../../graph/schema.js";
 import { dtypeOfCode, isInexact } from "../../tensor/dtype.js";
-import { absent, type Value } from "../../tensor/value.js";
+import type { Value } from "../../tensor/value.js";
 import { plural } from "../../wording.js";
 import { type FlatRecord, orderFirings } from "./flat-order.js";
 import { FlatPlan } from "./flat-plan.js";
@@ -19,7 +20,6 @@ import { FlatPlayer, type FlatRun } from "./flat-run.js";
 import type { Notices, RecordedRun, Recording } from "./recording.js";
 import { hasCarryingOutput, lightened } from "./unseen.js";
 
-const DAMAGED = absent("its file is damaged");
 /** A run's files are written within moments of each other, so a longer silence means that it is over. */
 const SETTLED_MS = 2000;
 

@@ -172,12 +172,9 @@ export function rootOf(traces: readonly Trace[]): TracedGraph | undefined {
 }
 
 /** The outermost graph's tensors are traced once in a run, so a repeat shows another run, whose call was not recorded. */
-function splitRuns(
-  traces: readonly Trace[],
-  called: TracedGraph | undefined,
-  direction: "fromStart" | "fromEnd",
-): Trace[][] {
+function splitRuns(traces: Trace[], called: TracedGraph | undefined, direction: "fromStart" | "fromEnd"): Trace[][] {
   const root = called ?? rootOf(traces);
+  if (!hasRepeat(traces, root)) return traces.length > 0 ? [traces] : [];
   const ordered = direction === "fromEnd" ? traces.toReversed() : traces;
   const inLoops = root?.depth === 0 ? opsInLoops(root) : undefined;
   const pieces: Trace[][] = [];
@@ -199,6 +196,11 @@ function splitRuns(
   }
   if (start < ordered.length) pieces.push(ordered.slice(start));
   return direction === "fromEnd" ? pieces.reverse().map((piece) => piece.reverse()) : pieces;
+}
+
+function hasRepeat(traces: readonly Trace[], graph: TracedGraph | undefined): boolean {
+  const isSeen = new Uint8Array(graph?.probeCount ?? 0);
+  return traces.some(({ probe }) => probe.op.graph === graph && isSeen[probe.index]++ > 0);
 }
 
 /** TensorFlow 1 builds a loop, its constants too, in the name scope of its Enter ops. */

@@ -3,9 +3,11 @@ import { statSync } from "node:fs";
 import { type TracedGraph, V2Dump } from "../../formats/dump/v2-dump.js";
 import { isCall, type Trace } from "../../formats/dump/v2-streams.js";
 import { modeName, MODES } from "../../formats/dump/v2-values.js";
+import type { DebugEvent } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { isElementwise } from "../../graph/op-classes.js";
-import type { Value } from "../../tensor/value.js";
+import { isBad, type Value } from "../../tensor/value.js";
+import type { Memory } from "./memory.js";
 import { PythonSources } from "./python-sources.js";
 import type { Notices, RecordedRun, Recording } from "./recording.js";
 import { lightened } from "./unseen.js";
@@ -42,6 +44,7 @@ export class V2Recording implements Recording {
   private readonly cutters: Cutter[] = [];
   private readonly extents: (Extent & { readonly worker: number })[] = [];
   private latest: { position: number; cut: Cut } | undefined;
+  private readonly firstRuns = new Map<TracedGraph, number>();
   private graphRevision = 0;
   private bytes = -1;
   private grewAt = 0;
@@ -116,7 +119,6 @@ export class V2Recording implements Recording {
     const { cut } = this.latest;
     // So that breakpoints know the run's eager ops before it begins.
     for (const execution of cut.executions) this.plans.ofExecution(execution);
-    const activations = activationsOf(cut.traces, cut.isHeadless);
     const { traceStream, executionStream } = cutter;
     const valueOf = (trace: Trace): Value =>
       trace.value ?? lightened(traceStream.valueOf(trace), () => traceStream.valueOf(trace));
@@ -127,22 +129,36 @@ export class V2Recording implements Recording {
           .map((value, slot) => lightened(value, () => executionStream.valuesOf(execution)[slot])),
       variableName: (id) => `#${id}${extent.worker > 0 ? ` of worker ${extent.worker}` : ""}`,
     };
-    return {
+    const play = (played: Cut, memory: Memory): Generator<DebugEvent, void> => {
+      const pool = new Pool(activationsOf(played.traces, cut.isHeadless));
+      const stage = new Stage(position, extent.worker, cut.isHeadless, this.plans, pool, memory, valueOf);
+      return new RunPlayer(stage, played, eager).play();
+    };
+    const run: RecordedRun = {
       number: position,
       hasTraces: cut.traces.length > 0 && !cut.isHeadless,
-      play: (memory) => {
-        const stage = new Stage(
-          position,
-          extent.worker,
-          cut.isHeadless,
-          this.plans,
-          new Pool(activations),
-          memory,
-          valueOf,
-        );
-        return new RunPlayer(stage, cut, eager).play();
-      },
+      play: (memory) => play(cut, memory),
     };
+    if (!this.isRoutine(cut, position)) return run;
+    // The eager ops are still gone through, since later runs use their outputs.
+    run.skim = function* (memory) {
+      for (const event of play({ ...cut, traces: [] }, memory)) if (event.kind === "runEnd") yield event;
+    };
+    return run;
+  }
+
+  /** Whether it holds only healthy summaries, of graphs that ran before, so that it says nothing new of any variable. */
+  private isRoutine({ traces, executions }: Cut, position: number): boolean {
+    let isRoutine = position > 0 && executions.every(({ values }) => values && !values.some(isBad));
+    let last: TracedGraph | undefined;
+    for (const { probe, value } of traces) {
+      if (!value || isBad(value)) isRoutine = false;
+      if (probe.op.graph === last) continue;
+      last = probe.op.graph;
+      if (!this.firstRuns.has(last)) this.firstRuns.set(last, position);
+      if (this.firstRuns.get(last) === position) isRoutine = false;
+    }
+    return isRoutine;
   }
 
   private addCutters(): void {

@@ -15,6 +15,9 @@ import type { Stage } from "./v2-stage.js";
 /** Python's constants are not recorded. An Inf that one of these ops took from one was written on purpose. */
 const MASK_MAKERS = /^(Fill|Select|SelectV2|PadV2|MatrixDiagV\d|BroadcastTo)$/;
 
+/** The same whether the run is played or skimmed. */
+const END_INDEX = Number.MAX_SAFE_INTEGER - 1;
+
 export interface EagerContext {
   valuesOf(execution: Execution): readonly Value[];
   /** Dumps record no variable's name, so it goes by the id of its handle. */
@@ -45,7 +48,7 @@ export class RunPlayer {
     }
     yield* this.playStrays(isDatasetFunction);
     yield* this.playStrays(() => true);
-    yield { kind: "runEnd", run: stage.run, index: stage.index, fetches: this.fetches, unfollowed: [...stage.loose] };
+    yield { kind: "runEnd", run: stage.run, index: END_INDEX, fetches: this.fetches, unfollowed: [...stage.loose] };
   }
 
   private inputsOf({ inputIds }: Execution, isHandle: (input: number) => boolean): Value[] {

@@ -18,7 +18,7 @@ export const MODES = {
 
 export const NOT_RECORDED = absent("not recorded");
 export const UNINITIALIZED = absent("uninitialized");
-const DAMAGED = absent("its record is damaged");
+export const DAMAGED = absent("its record is damaged");
 const MAX_SHAPE_RANK = 6;
 
 export function modeName(mode: number): string {
