@@ -1,6 +1,7 @@
 import { BreakpointEvent, Event, ExitedEvent, OutputEvent, TerminatedEvent } from "@vscode/debugadapter";
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import { basename } from "node:path";
+import { checkAttachConfiguration } from "../engine/backends/attach/configuration.js";
 import { openBackend } from "../engine/backends/open.js";
 import type { Backend } from "../engine/debug/backend.js";
 import { Controller, type Stop } from "../engine/debug/controller.js";
@@ -45,6 +46,13 @@ export class Debuggee {
     } finally {
       progress?.end();
     }
+  }
+
+  static async attach(args: object, client: Client): Promise<Debuggee> {
+    const config = checkAttachConfiguration(args);
+    const { AttachBackend } = await import("../engine/backends/attach/backend.js");
+    const standIn = [process.execPath, process.argv[1], "stand-in"];
+    return new Debuggee(await AttachBackend.open(config, outputTo(client), standIn), config, client);
   }
 
   private constructor(

@@ -47,6 +47,7 @@ const ANNOUNCED = new Set(["restart", "setVariable", "setExpression"]);
 
 /** `then` schedules what must come after the response, such as the motion that ends in a `stopped` event. */
 type Handler = (args: never, then: (action: () => void) => void) => unknown;
+type Request = "launch" | "attach";
 type Then = Parameters<Handler>[1];
 
 /** The Debug Adapter Protocol's requests, and the life of a session. */
@@ -70,6 +71,7 @@ export class TensorStepSession extends DebugSession implements Client {
   private queue = Promise.resolve();
   private launched: Debuggee | undefined;
   private launchArguments: DAP.LaunchRequestArguments = {};
+  private request: Request = "launch";
   private phase: "idle" | "loading" | "configuring" | "started" = "idle";
   private isConfigured = false;
   private pausesAtEntry = false;
@@ -77,6 +79,7 @@ export class TensorStepSession extends DebugSession implements Client {
   private readonly handlers: Record<string, Handler> = {
     initialize: (args: DAP.InitializeRequestArguments) => this.initialize(args),
     launch: (args: DAP.LaunchRequestArguments, then) => this.launch(args, then),
+    attach: (args: DAP.AttachRequestArguments, then) => this.launch(args, then, "attach"),
     configurationDone: (_, then) => {
       this.isConfigured = true;
       then(() => this.startIfReady());
@@ -212,8 +215,9 @@ export class TensorStepSession extends DebugSession implements Client {
     return CAPABILITIES;
   }
 
-  private async launch(args: DAP.LaunchRequestArguments, then: Then): Promise<void> {
+  private async launch(args: DAP.LaunchRequestArguments, then: Then, request: Request = "launch"): Promise<void> {
     if (this.launched) throw new UserError("A program has already been launched in this session.");
+    this.request = request;
     await this.load(args);
     this.send(new InitializedEvent());
     then(() => this.startIfReady());
@@ -240,10 +244,9 @@ export class TensorStepSession extends DebugSession implements Client {
   }
 
   private async load(args: DAP.LaunchRequestArguments): Promise<void> {
-    const config = checkConfiguration(args);
     [this.phase, this.launchArguments] = ["loading", args];
     try {
-      this.launched = await Debuggee.launch(config, this, this.loading.signal);
+      this.launched = this.request === "attach" ? await Debuggee.attach(args, this) : await Debuggee.launch(checkConfiguration(args), this, this.loading.signal);
       if (this.loading.signal.aborted) await this.launched.close();
       this.loading.signal.throwIfAborted();
     } catch (error) {

@@ -73,6 +73,13 @@ cli
   .description("serve the Debug Adapter Protocol on the standard streams, for an editor")
   .action(async () => (await import("../adapter/serve.js")).serveDebugging());
 
+cli
+  .command("stand-in <host> <port> <seconds>", { hidden: true })
+  .description("let an attached program go on once its debugger has gone")
+  .action(async (host: string, port: string, seconds: string) =>
+    (await import("../engine/backends/attach/stand-in.js")).standIn({ host, port: Number(port) }, Number(seconds)),
+  );
+
 // A reader that has seen enough, such as `head`, closes the pipe.
 process.stdout.on("error", (error: NodeJS.ErrnoException) =>
   process.exit(error.code === "EPIPE" ? process.exitCode : EXIT.couldNotDoJob),

@@ -71,6 +71,10 @@ export interface ReceivedTensor extends WatchKey {
 export class ChunkJoiner {
   private readonly unfinished = new Map<string, { parts: Map<number, unknown>; bytes: number }>();
 
+  get isWaiting(): boolean {
+    return this.unfinished.size > 0;
+  }
+
   /** `undefined` until the last chunk has come. */
   addGraph(chunk: Uint8Array): ReceivedGraph | undefined {
     const [head, name, device, index, count] =

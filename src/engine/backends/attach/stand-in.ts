@@ -1,0 +1,102 @@
+/**
+ * TensorFlow waits a quarter of an hour for a listener at the start of each watched run, and then fails. So when the
+ * debugger goes, a small process takes over its port, and lets every run through. It lives only while its note
+ * does: a private file that holds what the program will not send again. The next debugger takes the note away.
+ */
+import { type ChildProcess, spawn } from "node:child_process";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { deserialize, serialize } from "node:v8";
+import { type Knowledge, noKnowledge } from "./knowledge.js";
+import { type Address, Listener } from "./listener.js";
+
+const NOTE_VERSION = 1;
+const POLL_MS = 100;
+export const HANDOVER_MS = 5000;
+
+function notePath({ port }: Address): string {
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tensorstep", `stand-in-${port}`);
+}
+
+function writeNote(address: Address, knowledge: Knowledge): void {
+  const [path, draft] = [notePath(address), `${notePath(address)}.${process.pid}`];
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(draft, serialize({ version: NOTE_VERSION, knowledge }), { mode: 0o600 });
+  renameSync(draft, path);
+}
+
+function readNote(address: Address): Knowledge | undefined {
+  if (!existsSync(notePath(address))) return undefined;
+  try {
+    const { version, knowledge } = deserialize(readFileSync(notePath(address)));
+    if (version === NOTE_VERSION) return knowledge;
+  } catch {
+    // Without it, the program's tensors are still shown, but not its graph.
+  }
+  return noKnowledge();
+}
+
+/** Tells any stand-in at the address to leave, and returns what it knew. */
+export function dismissStandIn(address: Address): Knowledge | undefined {
+  const knowledge = readNote(address);
+  rmSync(notePath(address), { force: true });
+  for (const key of knowledge?.gates.keys() ?? []) knowledge?.gates.set(key, false);
+  return knowledge;
+}
+
+/** A debugger's stand-in. It waits in the wings until its standard input closes, so it also steps in after a crash. */
+export class StandIn {
+  private process: ChildProcess | undefined;
+
+  /** `command` must end in a call of `standIn`, with the host, port and seconds that are added to it. */
+  constructor(
+    private readonly command: readonly string[],
+    private readonly address: Address,
+    private readonly seconds: number,
+    private readonly knowledge: Knowledge,
+  ) {}
+
+  /** Starts it if need be, and brings its note up to date. */
+  brief(): void {
+    const { command, address, seconds } = this;
+    if (seconds === 0) return;
+    writeNote(address, this.knowledge);
+    const args = [...command.slice(1), address.host, String(address.port), String(seconds)];
+    this.process ??= spawn(command[0], args, { detached: true, stdio: ["pipe", "ignore", "ignore"], windowsHide: true });
+    this.process.unref();
+  }
+
+  /** A program that has been silent for long enough is taken to have ended. */
+  takeOver(silentSeconds: number): void {
+    if (!this.process) return;
+    if (silentSeconds < this.seconds) this.brief();
+    else rmSync(notePath(this.address), { force: true });
+    this.process.stdin?.destroy();
+  }
+}
+
+/** Serves until it is dismissed, or the program has been silent for so many seconds. */
+export async function standIn(address: Address, seconds: number): Promise<void> {
+  await finished(process.stdin.resume());
+  const knowledge = readNote(address);
+  if (!knowledge) return;
+  const isWanted = (): boolean => existsSync(notePath(address));
+  const listener: Listener = new Listener(knowledge, {
+    wantsTensors: () => false,
+    held: () => listener.release(),
+    learnt: () => void (isWanted() && writeNote(address, knowledge)),
+    beginRun() {},
+    tensor() {},
+    end() {},
+    problem() {},
+  });
+  await listener.listen(address, HANDOVER_MS);
+  listener.lastHeard = performance.now();
+  while (isWanted() && (listener.isConnected || performance.now() - listener.lastHeard < 1000 * seconds))
+    await sleep(POLL_MS);
+  rmSync(notePath(address), { force: true });
+  await listener.close();
+}
