@@ -55,7 +55,7 @@ export function orderFirings(plan: FlatPlan, records: readonly FlatRecord[], isP
     }
   }
   const firings = [...byVertex.values()].flat().sort((a, b) => a.time - b.time || a.vertex.rank - b.vertex.rank);
-  placeInLoops(firings, byVertex);
+  firings.forEach(loopPlacer(byVertex));
   return { firings, byVertex };
 }
 
@@ -73,7 +73,7 @@ interface Pass {
 }
 
 /** tfdbg runs one iteration at a time, so a node outside any conditional is in iteration `k` at its `k`th execution. */
-function placeInLoops(firings: readonly Firing[], byVertex: FlatOrder["byVertex"]): void {
+export function loopPlacer(byVertex: FlatOrder["byVertex"]): (firing: Firing) => void {
   const recorded = [...byVertex.keys()];
   const clocked = new Set(
     recorded
@@ -90,10 +90,10 @@ function placeInLoops(firings: readonly Firing[], byVertex: FlatOrder["byVertex"
     name,
     iteration,
   });
-  for (const firing of firings) {
+  return (firing) => {
     const { vertex } = firing;
     const loop = vertex.role === "enter" ? vertex.loop?.parent : vertex.loop;
-    if (!loop) continue;
+    if (!loop) return;
     const parent = loop.parent && passes.get(loop.parent)?.frame;
     const knowsPass = !loop.parent || (clocked.has(loop.parent) && parent?.iteration !== undefined);
     let pass = passes.get(loop);
@@ -103,11 +103,11 @@ function placeInLoops(firings: readonly Firing[], byVertex: FlatOrder["byVertex"
     const isCounted = vertex.branchDepth === 0 && vertex.role !== "enter";
     if (!knowsPass || !(isCounted || clocked.has(loop))) {
       firing.frame = frameIn(loop, parent, undefined);
-      continue;
+      return;
     }
     const iteration = isCounted ? (pass.counts.get(vertex) ?? 0) : (pass.frame.iteration ?? 0);
     pass.counts.set(vertex, iteration + 1);
     if (iteration > (pass.frame.iteration ?? 0)) pass.frame = frameIn(loop, parent, iteration);
     firing.frame = iteration === pass.frame.iteration ? pass.frame : frameIn(loop, parent, iteration);
-  }
+  };
 }

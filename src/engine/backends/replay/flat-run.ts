@@ -186,7 +186,7 @@ export class FlatPlayer {
         if (byVertex.has(vertex) || muted?.has(`${name}:0`)) {
           isSeenAgain = true;
           const keepsUnseen = from !== start && vertex.access !== undefined;
-          if (keepsUnseen && !byVertex.get(vertex)?.[0].records[0]) return true;
+          if (keepsUnseen && !byVertex.get(vertex)?.[0]?.records[0]) return true;
         } else if (vertex.role === "result" || (forwardedInput(vertex, 0) && vertex.consumers.length === 0)) {
           // A fetch that is the recorded tensor itself is reported as one.
           if (fetches && this.sourceOf(vertex.inputs[input] as Edge).from !== start) return true;

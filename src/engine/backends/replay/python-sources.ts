@@ -43,9 +43,10 @@ export class PythonSources implements Sources {
   private readonly nearby: readonly string[];
 
   constructor(
-    private readonly dump: V2Dump,
+    private readonly dump: Pick<V2Dump, "folder" | "pythonFiles" | "pythonFrames" | "stackAt">,
     private readonly locationOf: (node: GraphNode) => string | undefined,
     cwd: string,
+    private readonly noun = "dump",
   ) {
     this.nearby = [resolve(cwd), dump.folder, dirname(dump.folder), dirname(dirname(dump.folder))];
   }
@@ -80,15 +81,15 @@ export class PythonSources implements Sources {
         generated?.key === source || (path && isSameFile(path, source)) || (text !== "" && holdsText(source, text))
       );
     });
-    if (namesakes.length === 0) return { refusal: "No op in the dump was made by this file." };
+    if (namesakes.length === 0) return { refusal: `No op in the ${this.noun} was made by this file.` };
     if (files.length === 0) {
       return {
-        refusal:
-          "This file has changed since the dump was written. Set the breakpoint in the dump's copy, under Loaded Scripts.",
+        refusal: `This file differs from the ${this.noun}'s copy. Set the breakpoint in that, under Loaded Scripts.`,
       };
     }
     const isHere = (frame: PythonFrame | undefined): boolean => frame?.line === line && files.includes(frame.file);
-    if (![...this.dump.pythonFrames].some(isHere)) return { refusal: "No op in the dump was made on this line." };
+    if (![...this.dump.pythonFrames].some(isHere))
+      return { refusal: `No op in the ${this.noun} was made on this line.` };
     const inLibrary = LIBRARY.test(files[0].path);
     return { line, matches: (node) => (inLibrary ? this.stackOf(node).some(isHere) : isHere(this.ownFrame(node))) };
   }
@@ -120,7 +121,7 @@ export class PythonSources implements Sources {
     // A network path in a dump must not make this machine call another.
     const recorded = /^[\\/]{2}/.test(file.path) ? [] : [file.path];
     const path = name.endsWith(".py") ? [...recorded, ...elsewhere].find((place) => holdsText(place, text)) : undefined;
-    const copy = (): string => text || `# The dump holds no copy of ${JSON.stringify(file.path)}.`;
+    const copy = (): string => text || `# The ${this.noun} holds no copy of ${JSON.stringify(file.path)}.`;
     source = path ? { name, path } : { name, generated: { key: `${this.dump.folder}#${file.path}`, text: copy } };
     this.shown.set(file, source);
     return source;
