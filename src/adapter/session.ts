@@ -246,7 +246,10 @@ export class TensorStepSession extends DebugSession implements Client {
   private async load(args: DAP.LaunchRequestArguments): Promise<void> {
     [this.phase, this.launchArguments] = ["loading", args];
     try {
-      this.launched = this.request === "attach" ? await Debuggee.attach(args, this) : await Debuggee.launch(checkConfiguration(args), this, this.loading.signal);
+      this.launched =
+        this.request === "attach"
+          ? await Debuggee.attach(args, this)
+          : await Debuggee.launch(checkConfiguration(args), this, this.loading.signal);
       if (this.loading.signal.aborted) await this.launched.close();
       this.loading.signal.throwIfAborted();
     } catch (error) {

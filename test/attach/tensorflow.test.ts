@@ -9,7 +9,10 @@ import { tensorFlow1Python, tensorFlowPython } from "../support/real.js";
 import { attach, freeAddresses } from "./support.js";
 
 const SCRIPT = join(import.meta.dirname, "train.py");
-const CULPRIT_LINE = readFileSync(SCRIPT, "utf8").split("\n").findIndex((line) => line.endsWith("# the culprit")) + 1;
+const CULPRIT_LINE =
+  readFileSync(SCRIPT, "utf8")
+    .split("\n")
+    .findIndex((line) => line.endsWith("# the culprit")) + 1;
 const [GATED, UNGATED] = ["TensorBoardDebugWrapperSession", "GrpcDebugWrapperSession"];
 
 describe.each([
@@ -50,7 +53,10 @@ describe.each([
     expect([await editor.outcome(), await editor.node()]).toEqual(["breakpoint", "root"]);
     expect((await editor.frames())[0]).toMatchObject({ source: { path: SCRIPT }, line: CULPRIT_LINE });
     expect((await editor.frames()).map(({ name }) => name)).toContain("build");
-    expect([await editor.evaluate("run"), await editor.evaluate("level")]).toEqual(["1", expect.stringContaining("[1, 3]")]);
+    expect([await editor.evaluate("run"), await editor.evaluate("level")]).toEqual([
+      "1",
+      expect.stringContaining("[1, 3]"),
+    ]);
 
     expect(await editor.move("continue")).toBe("exception");
     expect(await editor.exception()).toMatch(/root \(Sqrt\) made NaN in 1 of 2 elements in run 3/);
@@ -74,7 +80,10 @@ describe.each([
     await run.step();
 
     // The graph was sent once, so the second debugger has it from the stand-in.
-    const second = await attach({ nodes: [{ name: "*twice", condition: "iteration == 2" }] }, { port: first.port, standInMinutes: 1 });
+    const second = await attach(
+      { nodes: [{ name: "*twice", condition: "iteration == 2" }] },
+      { port: first.port, standInMinutes: 1 },
+    );
     const spoiled = run.step();
     expect(await second.outcome()).toBe("breakpoint");
     expect(await second.evaluate("`root:0`")).toMatch(/\[NaN, (1|0\.9999)/);
@@ -86,7 +95,11 @@ describe.each([
   test("shows an ungated run after it has ended, with a tensor that came in chunks", async () => {
     const editor = await attach({ filters: ["culprit"] });
     const run = train({ wrapper: UNGATED, address: editor.address, steps: 5, repeats: 600_000, resource: true });
-    expect([await editor.outcome(), await editor.node(), await editor.evaluate("run")]).toEqual(["exception", "root", "3"]);
+    expect([await editor.outcome(), await editor.node(), await editor.evaluate("run")]).toEqual([
+      "exception",
+      "root",
+      "3",
+    ]);
     expect(await run.marks()).toBe(4);
     await editor.move("stepOut");
     expect(await editor.evaluate("sum(wide)")).toBe("1800000");
@@ -97,9 +110,16 @@ describe.each([
 
   test("finds the culprit from muted summaries", async () => {
     const editor = await attach({ filters: ["culprit"] });
-    const watch = { debug_ops: ["DebugNumericSummary(mute_if_healthy=true)"], tolerate_debug_op_creation_failures: true };
+    const watch = {
+      debug_ops: ["DebugNumericSummary(mute_if_healthy=true)"],
+      tolerate_debug_op_creation_failures: true,
+    };
     const run = train({ wrapper: UNGATED, address: editor.address, steps: 4, watch });
-    expect([await editor.outcome(), await editor.node(), await editor.evaluate("run")]).toEqual(["exception", "root", "3"]);
+    expect([await editor.outcome(), await editor.node(), await editor.evaluate("run")]).toEqual([
+      "exception",
+      "root",
+      "3",
+    ]);
     await run.losses();
   });
 
@@ -110,7 +130,11 @@ describe.each([
     const { threads } = await editor.ask("threads");
     expect(threads).toHaveLength(2);
     expect(threads[editor.threadId - 1].name).toBe("/job:worker/replica:0/task:1/device:CPU:0");
-    expect([await editor.move("continue"), await editor.node(), await editor.evaluate("run")]).toEqual(["exception", "root", "3"]);
+    expect([await editor.move("continue"), await editor.node(), await editor.evaluate("run")]).toEqual([
+      "exception",
+      "root",
+      "3",
+    ]);
     expect(await editor.exception()).toContain("reaches the fetch loss");
     await run.losses();
   });

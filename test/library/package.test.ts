@@ -25,7 +25,8 @@ const TYPED = `
 
 describe("the package, in a project that has nothing else installed", () => {
   const cwd = mkdtempSync(join(tmpdir(), "tensorstep-user-"));
-  const run = (args: string[], options = {}) => spawnSync(process.execPath, args, { cwd, encoding: "utf8", ...options });
+  const run = (args: string[], options = {}) =>
+    spawnSync(process.execPath, args, { cwd, encoding: "utf8", ...options });
   beforeAll(() => {
     const installed = join(cwd, "node_modules", "tensorstep");
     mkdirSync(installed, { recursive: true });
@@ -48,7 +49,10 @@ describe("the package, in a project that has nothing else installed", () => {
     writeFileSync(join(cwd, "typed.mts"), TYPED);
     const flags = "--strict --noEmit --checkJs --preserveSymlinks --module nodenext --target es2022".split(" ");
     const files = ["typed.mts", ...EXAMPLES.map(({ file }) => file)];
-    expect(run([join(ROOT, "node_modules/typescript/bin/tsc"), ...flags, ...files])).toMatchObject({ stdout: "", status: 0 });
+    expect(run([join(ROOT, "node_modules/typescript/bin/tsc"), ...flags, ...files])).toMatchObject({
+      stdout: "",
+      status: 0,
+    });
   }, 180_000);
 
   it("names every export in its manual", () => {

@@ -47,7 +47,11 @@ export class AttachBackend implements Backend {
   private isClosed = false;
 
   /** `standInCommand` starts the process that serves the program once we have gone. */
-  static async open(config: AttachConfiguration, output: Output, standInCommand: readonly string[]): Promise<AttachBackend> {
+  static async open(
+    config: AttachConfiguration,
+    output: Output,
+    standInCommand: readonly string[],
+  ): Promise<AttachBackend> {
     const inherited = dismissStandIn(config);
     const knowledge = inherited ?? noKnowledge();
     const backend = new AttachBackend(knowledge, resolve(config.cwd ?? "."), output);
@@ -218,11 +222,15 @@ export class AttachBackend implements Backend {
       const hadGraph = run.executor !== undefined;
       run.end(isClean);
       if (!hadGraph && run.executor?.plan.vertices.length) {
-        this.notices.tell("The program sent its graph to an earlier listener, so ops and inputs are not known. Restart it to see them.");
+        this.notices.tell(
+          "The program sent its graph to an earlier listener, so ops and inputs are not known. Restart it to see them.",
+        );
         this.onNewNodes?.();
       }
       if (run.unreached !== undefined && isClean) {
-        this.notices.tell(`Run ${run.number} ended before ${run.unreached} ran. If an op failed, the program's own output says why.`);
+        this.notices.tell(
+          `Run ${run.number} ended before ${run.unreached} ran. If an op failed, the program's own output says why.`,
+        );
       }
     }
     this.wake?.();

@@ -19,7 +19,8 @@ export function checkAttachConfiguration(given: object): AttachConfiguration {
     refuse("host", 'an address of this machine with no port, such as "127.0.0.1"', host);
   // An editor's `${input:…}` gives text.
   if (!/^\d+$/.test(String(port)) || Number(port) > 65_535) refuse("port", "a whole number up to 65535", port);
-  if (typeof standInMinutes !== "number" || standInMinutes < 0) refuse("standInMinutes", "a number, at least 0", standInMinutes);
+  if (typeof standInMinutes !== "number" || standInMinutes < 0)
+    refuse("standInMinutes", "a number, at least 0", standInMinutes);
   const { program, ignore, stopOnEntry, cwd } = checkConfiguration({ ...rest, program: "the attached program" });
   return { program, ignore, stopOnEntry, cwd, host, port: Number(port), standInMinutes };
 }

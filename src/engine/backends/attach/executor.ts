@@ -49,7 +49,10 @@ export class Executor {
     const conditional = new Set<Vertex | undefined>();
     for (const vertex of this.plan.vertices) {
       const { node, thread, inputs, role } = vertex;
-      const before = [...inputs.map((edge) => edge?.from), ...node.controlInputs.map((name) => this.plan.vertex(name, thread))];
+      const before = [
+        ...inputs.map((edge) => edge?.from),
+        ...node.controlInputs.map((name) => this.plan.vertex(name, thread)),
+      ];
       if (role === "switch" || before.some((from) => conditional.has(from))) conditional.add(vertex);
       const watches = [...(this.watches.get(vertex)?.values() ?? [])];
       for (const { slot, isMuted } of watches) if (isMuted) this.muted.add(`${node.name}:${slot}`);

@@ -58,7 +58,9 @@ export class GrowingOrder implements FlatOrder {
   }
 
   private operandsOf({ inputs }: Vertex): Firing[][] {
-    return inputs.slice(1).flatMap((edge) => (edge && this.byVertex.has(edge.from) ? [this.byVertex.get(edge.from) as Firing[]] : []));
+    return inputs
+      .slice(1)
+      .flatMap((edge) => (edge && this.byVertex.has(edge.from) ? [this.byVertex.get(edge.from) as Firing[]] : []));
   }
 
   /** A write to a resource variable has no output to watch. It has run when a node that waits for it does. */

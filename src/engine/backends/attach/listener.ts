@@ -182,7 +182,8 @@ export class Listener {
     this.gates.learn(decodeMessage<GraphDef>(graphSchema("GraphDef"), graph.graphDef));
     const isRunning = [...this.streams].some(({ kind }) => kind !== undefined);
     stream.isWorker = stream.kind === undefined && isRunning && !graph.device.startsWith("/job:localhost/");
-    if (stream.kind !== undefined || stream.isWorker) this.learnGraph(stream.kind ?? (this.newestKind as string), graph);
+    if (stream.kind !== undefined || stream.isWorker)
+      this.learnGraph(stream.kind ?? (this.newestKind as string), graph);
     else stream.earlyGraphs.push(graph);
     // This is the only reply that a remote worker is sure to get.
     stream.call.write({ debug_op_state_changes: this.gates.setAll(true) });

@@ -45,16 +45,24 @@ export class AttachedProgram implements Executors, Sources {
   }
 
   improvise(names: readonly Iterable<string>[]): Executor {
-    return (this.improvised = new Executor(resolve(this.cwd, "watched"), this.devices.map(() => undefined), names));
+    return (this.improvised = new Executor(
+      resolve(this.cwd, "watched"),
+      this.devices.map(() => undefined),
+      names,
+    ));
   }
 
   all(): Executor[] {
-    return [...[...this.knowledge.graphs.keys()].map((kind) => this.find(kind)), this.improvised].filter((each) => !!each);
+    return [...[...this.knowledge.graphs.keys()].map((kind) => this.find(kind)), this.improvised].filter(
+      (each) => !!each,
+    );
   }
 
   locate(node: GraphNode): SourceLocation | undefined {
     const inGraph = (): SourceLocation | undefined =>
-      this.all().find(({ plan }) => plan.vertices.some((vertex) => vertex.node === node))?.sources.locate(node);
+      this.all()
+        .find(({ plan }) => plan.vertices.some((vertex) => vertex.node === node))
+        ?.sources.locate(node);
     return this.pythonSources().locate(node) ?? inGraph();
   }
 
@@ -82,12 +90,20 @@ export class AttachedProgram implements Executors, Sources {
     const files = new Map<string, PythonFile>();
     const fileAt = (path: string): PythonFile => {
       // TensorFlow 1 sends a script's path as it was typed.
-      if (!files.has(path)) files.set(path, { path: resolve(this.cwd, path), host: "", lines: () => sourceFiles.get(path)?.split("\n") ?? [] });
+      if (!files.has(path))
+        files.set(path, {
+          path: resolve(this.cwd, path),
+          host: "",
+          lines: () => sourceFiles.get(path)?.split("\n") ?? [],
+        });
       return files.get(path) as PythonFile;
     };
     const frames = new Map<string, PythonFrame[]>();
     for (const [node, stack] of stacks)
-      frames.set(node, stack.map(({ path, line, functionName }) => ({ file: fileAt(path), line, functionName })));
+      frames.set(
+        node,
+        stack.map(({ path, line, functionName }) => ({ file: fileAt(path), line, functionName })),
+      );
     const recorded = {
       folder: this.cwd,
       pythonFiles: [...files.values()],

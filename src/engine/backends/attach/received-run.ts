@@ -116,7 +116,10 @@ export class ReceivedRun {
 }
 
 /** `undefined` for all but the most telling debug op on a tensor. */
-function recordOf({ node, thread, slot, debugOp, timestamp, value }: Arrival, executor: Executor): FlatRecord | undefined {
+function recordOf(
+  { node, thread, slot, debugOp, timestamp, value }: Arrival,
+  executor: Executor,
+): FlatRecord | undefined {
   const vertex = executor.plan.vertex(node, thread);
   const isWanted = vertex?.node.op === "" || (vertex && executor.watches.get(vertex)?.get(slot)?.debugOp === debugOp);
   return vertex && isWanted ? { vertex, slot, time: timestamp, read: () => value } : undefined;

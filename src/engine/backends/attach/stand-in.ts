@@ -65,7 +65,11 @@ export class StandIn {
     if (seconds === 0) return;
     writeNote(address, this.knowledge);
     const args = [...command.slice(1), address.host, String(address.port), String(seconds)];
-    this.process ??= spawn(command[0], args, { detached: true, stdio: ["pipe", "ignore", "ignore"], windowsHide: true });
+    this.process ??= spawn(command[0], args, {
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore"],
+      windowsHide: true,
+    });
     this.process.unref();
   }
 
