@@ -162,7 +162,9 @@ export class TensorStepSession extends DebugSession implements Client {
 
   /** The base class calls this when the client goes away. */
   override shutdown(): void {
-    void this.close().finally(() => super.shutdown());
+    void this.close()
+      .then(() => this.launched?.backend.lingering)
+      .finally(() => super.shutdown());
   }
 
   protected override dispatchRequest(request: DAP.Request): void {
@@ -218,6 +220,8 @@ export class TensorStepSession extends DebugSession implements Client {
   private async launch(args: DAP.LaunchRequestArguments, then: Then, request: Request = "launch"): Promise<void> {
     if (this.launched) throw new UserError("A program has already been launched in this session.");
     this.request = request;
+    // An editor follows a disconnect with this signal, which would break the program's run in progress.
+    if (request === "attach") process.on("SIGTERM", () => this.shutdown());
     await this.load(args);
     this.send(new InitializedEvent());
     then(() => this.startIfReady());

@@ -20,10 +20,10 @@ export interface TensorDatum {
 type TensorFilter = (datum: TensorDatum, tensor: Tensor) => boolean;
 
 export interface LocalCLIOptions {
-  /** Where commands come from. Standard input by default. */
-  readonly input?: NodeJS.ReadableStream;
-  /** Takes all that the debugger prints. Standard output and standard error by default. */
-  readonly output?: NodeJS.WritableStream;
+  /** The Node.js stream that commands come from. Standard input by default. */
+  readonly input?: { read(): unknown };
+  /** The Node.js stream that takes all that the debugger prints. Standard output and standard error by default. */
+  readonly output?: { write(text: string): unknown };
 }
 
 /** One debug session, which begins with the first run. */
@@ -73,7 +73,8 @@ class LocalDebugger {
       import("../cli/prompt.js"),
       import("../engine/debug/commands/repl.js"),
     ]);
-    const { input = process.stdin, output } = this.options;
+    // The public types name no type of Node's, so that they compile without @types/node.
+    const { input = process.stdin, output } = this.options as Partial<Streams>;
     const streams: Streams = { input, output: output ?? process.stdout, errors: output ?? process.stderr };
     const screen = screenOn(streams);
     const repl = new Repl(this.backend, screen, this.settings);

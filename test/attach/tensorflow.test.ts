@@ -53,10 +53,7 @@ describe.each([
     expect([await editor.outcome(), await editor.node()]).toEqual(["breakpoint", "root"]);
     expect((await editor.frames())[0]).toMatchObject({ source: { path: SCRIPT }, line: CULPRIT_LINE });
     expect((await editor.frames()).map(({ name }) => name)).toContain("build");
-    expect([await editor.evaluate("run"), await editor.evaluate("level")]).toEqual([
-      "1",
-      expect.stringContaining("[1, 3]"),
-    ]);
+    expect([await editor.evaluate("run"), await editor.evaluate("level")]).toEqual(["1", "float32[2] min 1, max 3"]);
 
     expect(await editor.move("continue")).toBe("exception");
     expect(await editor.exception()).toMatch(/root \(Sqrt\) made NaN in 1 of 2 elements in run 3/);
@@ -76,6 +73,7 @@ describe.each([
     expect(await first.outcome()).toBe("breakpoint");
     expect(await run.marks()).toBe(1);
     await first.ask("disconnect");
+    first.adapter.kill();
     await held;
     await run.step();
 
@@ -86,10 +84,12 @@ describe.each([
     );
     const spoiled = run.step();
     expect(await second.outcome()).toBe("breakpoint");
-    expect(await second.evaluate("`root:0`")).toMatch(/\[NaN, (1|0\.9999)/);
+    expect(await second.evaluate("`root:0`")).toMatch(/^float32\[2\] 1 NaN, min 1/);
+    await second.ask("continue");
+    expect(await spoiled).toBe("nan");
     second.adapter.kill("SIGKILL");
     await once(second.adapter, "exit");
-    expect([await spoiled, await run.step(), await run.step()]).toEqual(["nan", "nan", "nan"]);
+    expect([await run.step(), await run.step()]).toEqual(["nan", "nan"]);
   });
 
   test("shows an ungated run after it has ended, with a tensor that came in chunks", async () => {
@@ -123,9 +123,12 @@ describe.each([
     await run.losses();
   });
 
-  test("shows a cluster's workers as threads, and holds a remote one", async () => {
-    const editor = await attach({ nodes: [{ name: "root", hitCondition: "2" }], filters: ["culprit"] });
-    const run = train({ wrapper: GATED, address: editor.address, steps: 4, cluster: await freeAddresses(2) });
+  test("shows a cluster's workers as threads, holds a remote one, and lets both go on", async () => {
+    const editor = await attach(
+      { nodes: [{ name: "root", hitCondition: "2" }], filters: ["culprit"] },
+      { standInMinutes: 1 },
+    );
+    const run = train({ wrapper: GATED, address: editor.address, steps: 6, cluster: await freeAddresses(2) });
     expect([await editor.outcome(), await editor.node()]).toEqual(["breakpoint", "root"]);
     const { threads } = await editor.ask("threads");
     expect(threads).toHaveLength(2);
@@ -136,6 +139,7 @@ describe.each([
       "3",
     ]);
     expect(await editor.exception()).toContain("reaches the fetch loss");
+    await editor.ask("disconnect");
     await run.losses();
   });
 });

@@ -122,6 +122,8 @@ export interface Backend extends EventSource {
   saveCapsule?(folder: string): Promise<void>;
   /** Ends the program, or with `leaveRunning` lets it go on alone. */
   close?(leaveRunning?: boolean): void | Promise<void>;
+  /** After `close`, work that the program still depends on. This process must not exit before it is done. */
+  readonly lingering?: Promise<void>;
 }
 
 /** Text that the user can be shown. It is a file, or it comes with its own text. */

@@ -95,9 +95,8 @@ export class ChunkJoiner {
     const parts = this.add(`${device} ${node_name} ${timestamp}`, chunkIndex, numChunks || 1, tensor, bytes);
     if (!parts) return undefined;
     if (parts.length > 1) {
-      const strings = parts.flatMap((part) => part.string_val);
-      tensor.tensor_content = Buffer.concat(parts.map((part) => part.tensor_content));
-      tensor.string_val = strings;
+      if (tensor.string_val.length > 0) tensor.string_val = parts.flatMap((part) => part.string_val);
+      else tensor.tensor_content = Buffer.concat(parts.map((part) => part.tensor_content));
     }
     return { node, slot: Number(slot), debugOp, device: String(device), timestamp, proto: tensor };
   }

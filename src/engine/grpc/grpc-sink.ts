@@ -77,10 +77,10 @@ export class GrpcSink implements Sink {
     const fail = (what: string): void => {
       // Whatever listens there next has seen none of the graphs.
       this.memory.graphs.clear();
-      this.end(new UserError(`The debug listener at ${address} ${what}. Start it first, and check the address.`));
+      this.end(new UserError(`The debug listener at ${address} ${what}.`));
     };
     this.client.waitForReady(Date.now() + 1000 * CONNECT_SECONDS, (error) => {
-      if (error && !this.over.signal.aborted) fail(`did not answer in ${CONNECT_SECONDS} seconds`);
+      if (error && !this.over.signal.aborted) fail(`did not answer in ${CONNECT_SECONDS} seconds. Check the address`);
     });
     this.stream.on("data", ({ debug_op_state_changes }: EventReply) => {
       for (const { node_name: node, output_slot: slot, debug_op: debugOp, state } of debug_op_state_changes)
@@ -88,7 +88,7 @@ export class GrpcSink implements Sink {
     });
     this.stream.on("error", ({ code, details }: ServiceError) => {
       if (this.over.signal.aborted) return;
-      fail(code === status.UNAVAILABLE ? "cannot be reached" : `ended the stream (${details})`);
+      fail(code === status.UNAVAILABLE ? "cannot be reached. Start it first" : `ended the stream (${details})`);
     });
     this.stream.on(
       "end",

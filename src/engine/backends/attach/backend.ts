@@ -5,6 +5,7 @@ import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import type { ReceivedTensor } from "../../grpc/chunks.js";
+import { GATE } from "../../grpc/service.js";
 import type { Output } from "../../launch.js";
 import { Memory } from "../replay/memory.js";
 import { Notices } from "../replay/recording.js";
@@ -24,11 +25,12 @@ const MAX_QUEUED_RUNS = 32;
 const WAITING = makeNode({ name: "TensorFlow", op: "waiting for the program", input: [], device: "", attr: {} });
 
 /**
- * A program that streams to us by tfdbg's gRPC protocol. It is held at the start of each run and at each gated watch,
+ * A program that streams to us by tfdbg's gRPC protocol. It is held at the start of each run and at gated watches,
  * and let go only when the controller asks for an event that has not arrived. So a stop holds it too.
  */
 export class AttachBackend implements Backend {
   onNewNodes?: () => void;
+  lingering?: Promise<void>;
   readonly sources: AttachedProgram;
   private readonly listener: Listener;
   private readonly notices: Notices;
@@ -71,13 +73,14 @@ export class AttachBackend implements Backend {
     this.sources = new AttachedProgram(knowledge, cwd);
     this.notices = new Notices(output);
     this.listener = new Listener(knowledge, {
-      wantsTensors: () => !this.interest || Object.values(this.interest).some(Boolean),
+      gateStates: () => this.gateStates(),
       beginRun: (metadata, stream) => this.beginRun(metadata, stream),
       tensor: (tensor, stream) => this.takeTensor(tensor, stream),
       end: (stream, isClean) => this.endStream(stream, isClean),
       held: () => this.wake?.(),
-      problem: (sentence) => this.notices.tell(sentence),
+      problem: (sentence) => void (this.isClosed || this.notices.tell(sentence)),
       learnt: () => {
+        if (this.isClosed) return;
         this.sources.refresh();
         this.standIn?.brief();
         this.onNewNodes?.();
@@ -127,14 +130,13 @@ export class AttachBackend implements Backend {
   }
 
   /** It always lets the program go on, since it has no way to end it. */
-  async close(): Promise<void> {
+  close(): void {
     if (this.isClosed) return;
     this.isClosed = true;
     this.wake?.();
     const silentMs = this.listener.isConnected ? 0 : performance.now() - this.listener.lastHeard;
-    const closed = this.listener.close();
+    this.lingering = this.listener.close(1000 * (this.standIn?.seconds ?? 0));
     this.standIn?.takeOver(silentMs / 1000);
-    await closed;
   }
 
   private advance(): DebugEvent | undefined {
@@ -180,7 +182,19 @@ export class AttachBackend implements Backend {
     return { kind: "op", status: "running", run, index, node: WAITING, thread: 0, inputs: [], outputs: [] };
   }
 
+  /** A reply frees whichever op is waiting, so a hold is exact only where few ops hold. */
+  private gateStates(): (node: string) => number {
+    const { isStepping, wantsEveryBadOutput, wantsCulprits, hasBreakpointAt } = this.interest ?? {};
+    const isCluster = this.sources.isCluster;
+    if (!(isStepping || wantsEveryBadOutput || wantsCulprits || hasBreakpointAt)) return () => GATE.shut;
+    // Only holds keep the tensors of several streams in order, and a remote worker's gates cannot be changed.
+    if (isStepping || wantsEveryBadOutput || isCluster) return () => GATE.holding;
+    const held = new Set(hasBreakpointAt && [...this.nodes()].filter(hasBreakpointAt).map(({ name }) => name));
+    return (node) => (held.has(node) ? GATE.holding : GATE.open);
+  }
+
   private beginRun(metadata: CoreMetadataJson, stream: Stream): void {
+    if (this.isClosed) return;
     // Threads of one client share a stream, and nothing says which run a tensor belongs to.
     const overlapped = this.runOfStream.get(stream);
     if (overlapped) {

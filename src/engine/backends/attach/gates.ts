@@ -19,36 +19,45 @@ export function watchesIn({ node: nodes }: GraphDef): GraphWatch[] {
   });
 }
 
+/** The state of a gate that another listener may have set. */
+export const UNKNOWN = 0;
+
 /**
- * A program's gated watches. Each is shut, or holds its op until we reply: never merely open. TensorFlow looks at
- * a gate again after sending its tensor, so a change in mid-run could leave an op waiting for a reply that is not owed.
+ * A program's gated watches. They change only between runs: TensorFlow looks at a gate again after sending its tensor,
+ * so a change in mid-run could leave an op waiting for a reply that is not owed.
  */
 export class Gates {
-  /** `isHolding` is by watch key. */
-  constructor(private readonly isHolding: Map<string, boolean>) {}
+  /** `states` is by watch key. */
+  constructor(private readonly states: Map<string, number>) {}
 
-  /** Whether the op that sent this tensor is waiting. A gate that sends at all is holding. */
+  /** Whether the op that sent this tensor is waiting. A gate that was shut, and still sends, is a remote worker's. */
   awaitsReply(key: WatchKey): boolean {
-    return this.isHolding.has(watchKeyName(key));
+    return (this.states.get(watchKeyName(key)) ?? GATE.open) !== GATE.open;
   }
 
-  /** A process that has just made this graph may be a new one, so its gates count as shut. */
-  learn(graph: GraphDef): void {
-    for (const watch of watchesIn(graph)) {
-      if (watch.isGated) this.isHolding.set(watchKeyName(watch), false);
-      else this.isHolding.delete(watchKeyName(watch));
+  /** Returns the changes that make all of the graph's gates hold. */
+  learn(graph: GraphDef): GateChange[] {
+    const watches = watchesIn(graph);
+    for (const watch of watches) {
+      if (watch.isGated) this.states.set(watchKeyName(watch), GATE.holding);
+      else this.states.delete(watchKeyName(watch));
     }
+    return watches.filter(({ isGated }) => isGated).map((watch) => changeOf(watchKeyName(watch), GATE.holding));
   }
 
-  /** The changes that make every gate hold, or shut it. TensorFlow logs an error for a gate that is shut twice. */
-  setAll(holds: boolean): GateChange[] {
+  /** Returns only what differs. TensorFlow logs an error for a gate that is shut twice. */
+  set(stateOf: (node: string) => number): GateChange[] {
     const changes: GateChange[] = [];
-    for (const [key, isHolding] of this.isHolding) {
-      if (isHolding === holds) continue;
-      const [, node_name, slot, debug_op] = /^(.+):(-?\d+):(\w+)$/s.exec(key) ?? [];
-      changes.push({ state: holds ? GATE.holding : GATE.shut, node_name, output_slot: Number(slot), debug_op });
-      this.isHolding.set(key, holds);
+    for (const [key, state] of this.states) {
+      const wanted = stateOf(key.slice(0, key.indexOf(":")));
+      if (wanted !== state) changes.push(changeOf(key, wanted));
+      this.states.set(key, wanted);
     }
     return changes;
   }
+}
+
+function changeOf(key: string, state: number): GateChange {
+  const [node_name, slot, debug_op] = key.split(":");
+  return { state, node_name, output_slot: Number(slot), debug_op };
 }

@@ -3,8 +3,8 @@ import type { Vertex } from "../replay/flat-plan.js";
 import type { Executor } from "./executor.js";
 
 /**
- * The order of a run that is still going on. With gated watches, tensors arrive in data-flow order, since each holds
- * its consumers back. So a node's execution is ready once all of its outputs, and all before it, are here.
+ * The order of a run that is still going on. Its tensors arrive in data-flow order, since each is sent before its
+ * consumers run. So a node's execution is ready once all of its outputs, and all before it, are here.
  */
 export class GrowingOrder implements FlatOrder {
   readonly firings: Firing[] = [];

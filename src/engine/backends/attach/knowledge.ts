@@ -10,8 +10,8 @@ export interface StackFrame {
 export interface Knowledge {
   /** By kind of run, then by device: the encoded GraphDef. */
   readonly graphs: Map<string, Map<string, Uint8Array>>;
-  /** The gated watches, by watch key, and whether each is holding. */
-  readonly gates: Map<string, boolean>;
+  /** The gated watches, by watch key, and their states. */
+  readonly gates: Map<string, number>;
   /** By node, outermost first. */
   readonly stacks: Map<string, readonly StackFrame[]>;
   /** By path. */

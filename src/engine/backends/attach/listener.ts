@@ -1,18 +1,32 @@
-import { type sendUnaryData, Server, ServerCredentials, type ServerDuplexStream, status } from "@grpc/grpc-js";
+import {
+  logVerbosity,
+  type sendUnaryData,
+  Server,
+  ServerCredentials,
+  type ServerDuplexStream,
+  setLogVerbosity,
+  status,
+} from "@grpc/grpc-js";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, UserError } from "../../errors.js";
 import type { CoreMetadataJson, Event } from "../../formats/dump/event.js";
 import { type GraphDef, numberOf } from "../../graph/messages.js";
 import { decodeMessage, graphSchema } from "../../graph/schema.js";
 import { ChunkJoiner, type ReceivedGraph, type ReceivedTensor } from "../../grpc/chunks.js";
-import { type CallTraceback, type DebuggedSourceFiles, EVENT_LISTENER, type EventReply } from "../../grpc/service.js";
+import {
+  type CallTraceback,
+  type DebuggedSourceFiles,
+  EVENT_LISTENER,
+  type EventReply,
+  GATE,
+} from "../../grpc/service.js";
 import { Gates } from "./gates.js";
 import { kindOfRun, type Knowledge } from "./knowledge.js";
 
 /** Graphs and tensors come in chunks of 4 MB. Only stacks and source files come whole. */
 const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
-/** How long a run in progress may take to end by itself, once the listener is closing. */
-const CLOSING_MS = 1000;
+/** A closing listener gives up a stream only after this much silence, at least. */
+const MIN_PATIENCE_MS = 5000;
 const NO_CHANGES: EventReply = { debug_op_state_changes: [] };
 
 export interface Address {
@@ -34,8 +48,8 @@ export interface Stream {
 }
 
 export interface Receiver {
-  /** Whether gated watches are to send. It is asked at the start of each run. */
-  wantsTensors(): boolean;
+  /** The `GATE` state for each node's gated watches. It is asked at the start of each run. */
+  gateStates(): (node: string) => number;
   beginRun(metadata: CoreMetadataJson, stream: Stream): void;
   tensor(tensor: ReceivedTensor, stream: Stream): void;
   /** `isClean` unless the connection was lost. */
@@ -47,14 +61,11 @@ export interface Receiver {
   problem(sentence: string): void;
 }
 
-/** tfdbg's gRPC EventListener. It holds the program at the start of each run, and at each gated watch. */
+/** tfdbg's gRPC EventListener. It holds the program at the start of each run, and at the gated watches that hold. */
 export class Listener {
   /** When a program was last heard from, on the clock of `performance.now`. */
   lastHeard = -Infinity;
-  private readonly server = new Server({
-    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
-    "grpc.enable_channelz": 0,
-  });
+  private server = this.createServer();
   private readonly gates: Gates;
   private readonly streams = new Set<Stream>();
   private holds: { readonly stream: Stream; readonly isRunStart: boolean }[] = [];
@@ -66,21 +77,6 @@ export class Listener {
     private readonly receiver: Receiver,
   ) {
     this.gates = new Gates(knowledge.gates);
-    const unary =
-      <Request>(take: (request: Request) => void) =>
-      ({ request }: { request: Request }, reply: sendUnaryData<EventReply>): void => {
-        this.lastHeard = performance.now();
-        take(request);
-        receiver.learnt();
-        reply(null, NO_CHANGES);
-      };
-    this.server.addService(EVENT_LISTENER, {
-      SendEvents: (call: Stream["call"]) => this.serve(call),
-      SendTracebacks: unary((request: CallTraceback) => this.learnStacks(request)),
-      SendSourceFiles: unary(({ source_files }: DebuggedSourceFiles) => {
-        for (const { file_path, lines } of source_files) knowledge.sourceFiles.set(file_path, `${lines.join("\n")}\n`);
-      }),
-    });
   }
 
   get isConnected(): boolean {
@@ -97,12 +93,14 @@ export class Listener {
   /** Returns the port. With `patienceMs`, it waits so long for another listener to leave. */
   async listen({ host, port }: Address, patienceMs = 0): Promise<number> {
     const address = formatAddress({ host, port });
-    for (const deadline = performance.now() + patienceMs; ; await sleep(50)) {
+    setLogVerbosity(logVerbosity.NONE);
+    for (const deadline = performance.now() + patienceMs; ; await sleep(100)) {
       const bound = await new Promise<number | Error>((resolve) =>
         this.server.bindAsync(address, ServerCredentials.createInsecure(), (error, given) => resolve(error ?? given)),
       );
       if (typeof bound === "number") return bound;
-      this.server.unbind(address);
+      // A server remembers that it failed.
+      this.server = this.createServer();
       if (performance.now() < deadline) continue;
       throw new UserError(
         bound.message.includes("EADDRINUSE")
@@ -117,18 +115,46 @@ export class Listener {
     const released = this.holds.filter(({ isRunStart }) => !(inMidRun && isRunStart));
     this.holds = this.holds.filter(({ isRunStart }) => inMidRun && isRunStart);
     for (const { stream, isRunStart } of released) {
-      const changes = isRunStart ? this.gates.setAll(!this.isClosing && this.receiver.wantsTensors()) : [];
+      const changes = isRunStart ? this.gates.set(this.isClosing ? () => GATE.shut : this.receiver.gateStates()) : [];
       if (this.streams.has(stream)) stream.call.write({ debug_op_state_changes: changes });
     }
   }
 
-  /** Frees the port and the program at once. Resolves when no stream is left. */
-  async close(): Promise<void> {
+  /**
+   * Frees the port and the program at once. TensorFlow fails a run whose stream breaks, so open streams are served until
+   * they end, or have been silent for `patienceMs`.
+   */
+  async close(patienceMs = 0): Promise<void> {
     this.isClosing = true;
-    const closed = new Promise<unknown>((resolve) => this.server.tryShutdown(resolve));
+    this.server.tryShutdown(() => {});
     this.release();
-    await Promise.race([closed, sleep(CLOSING_MS, undefined, { ref: false })]);
+    this.lastHeard = performance.now();
+    do await sleep(100);
+    while (this.isConnected && performance.now() - this.lastHeard < Math.max(patienceMs, MIN_PATIENCE_MS));
+    // The last stream's status has to reach the program.
+    await sleep(100);
     this.server.forceShutdown();
+  }
+
+  private createServer(): Server {
+    const unary =
+      <Request>(take: (request: Request) => void) =>
+      ({ request }: { request: Request }, reply: sendUnaryData<EventReply>): void => {
+        this.lastHeard = performance.now();
+        take(request);
+        this.receiver.learnt();
+        reply(null, NO_CHANGES);
+      };
+    const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES, "grpc.enable_channelz": 0 });
+    server.addService(EVENT_LISTENER, {
+      SendEvents: (call: Stream["call"]) => this.serve(call),
+      SendTracebacks: unary((request: CallTraceback) => this.learnStacks(request)),
+      SendSourceFiles: unary(({ source_files }: DebuggedSourceFiles) => {
+        for (const { file_path, lines } of source_files)
+          this.knowledge.sourceFiles.set(file_path, `${lines.join("\n")}\n`);
+      }),
+    });
+    return server;
   }
 
   private serve(call: Stream["call"]): void {
@@ -179,14 +205,14 @@ export class Listener {
 
   /** Alone, a session sends its graphs before the metadata. In a cluster they follow it, each from its own worker. */
   private takeGraph(graph: ReceivedGraph, stream: Stream): void {
-    this.gates.learn(decodeMessage<GraphDef>(graphSchema("GraphDef"), graph.graphDef));
+    const changes = this.gates.learn(decodeMessage<GraphDef>(graphSchema("GraphDef"), graph.graphDef));
     const isRunning = [...this.streams].some(({ kind }) => kind !== undefined);
     stream.isWorker = stream.kind === undefined && isRunning && !graph.device.startsWith("/job:localhost/");
     if (stream.kind !== undefined || stream.isWorker)
       this.learnGraph(stream.kind ?? (this.newestKind as string), graph);
     else stream.earlyGraphs.push(graph);
     // This is the only reply that a remote worker is sure to get.
-    stream.call.write({ debug_op_state_changes: this.gates.setAll(true) });
+    stream.call.write({ debug_op_state_changes: changes });
   }
 
   private learnGraph(kind: string, { device, graphDef }: ReceivedGraph): void {

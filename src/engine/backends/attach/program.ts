@@ -23,6 +23,11 @@ export class AttachedProgram implements Executors, Sources {
     private readonly cwd: string,
   ) {}
 
+  get isCluster(): boolean {
+    const devices = [...this.knowledge.graphs.values()].flatMap((graphs) => [...graphs.keys()]);
+    return devices.some((device) => !device.startsWith("/job:localhost/"));
+  }
+
   threadOf(device: string): number {
     if (!this.devices.includes(device)) this.devices.push(device);
     return this.devices.indexOf(device);

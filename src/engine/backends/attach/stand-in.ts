@@ -10,6 +10,8 @@ import { dirname, join } from "node:path";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { deserialize, serialize } from "node:v8";
+import { GATE } from "../../grpc/service.js";
+import { UNKNOWN } from "./gates.js";
 import { type Knowledge, noKnowledge } from "./knowledge.js";
 import { type Address, Listener } from "./listener.js";
 
@@ -31,7 +33,10 @@ function writeNote(address: Address, knowledge: Knowledge): void {
 function readNote(address: Address): Knowledge | undefined {
   if (!existsSync(notePath(address))) return undefined;
   try {
-    const { version, knowledge } = deserialize(readFileSync(notePath(address)));
+    const { version, knowledge }: { version: number; knowledge: Knowledge } = deserialize(
+      readFileSync(notePath(address)),
+    );
+    for (const key of knowledge.gates.keys()) knowledge.gates.set(key, UNKNOWN);
     if (version === NOTE_VERSION) return knowledge;
   } catch {
     // Without it, the program's tensors are still shown, but not its graph.
@@ -43,7 +48,6 @@ function readNote(address: Address): Knowledge | undefined {
 export function dismissStandIn(address: Address): Knowledge | undefined {
   const knowledge = readNote(address);
   rmSync(notePath(address), { force: true });
-  for (const key of knowledge?.gates.keys() ?? []) knowledge?.gates.set(key, false);
   return knowledge;
 }
 
@@ -55,7 +59,7 @@ export class StandIn {
   constructor(
     private readonly command: readonly string[],
     private readonly address: Address,
-    private readonly seconds: number,
+    readonly seconds: number,
     private readonly knowledge: Knowledge,
   ) {}
 
@@ -89,7 +93,7 @@ export async function standIn(address: Address, seconds: number): Promise<void> 
   if (!knowledge) return;
   const isWanted = (): boolean => existsSync(notePath(address));
   const listener: Listener = new Listener(knowledge, {
-    wantsTensors: () => false,
+    gateStates: () => () => GATE.shut,
     held: () => listener.release(),
     learnt: () => void (isWanted() && writeNote(address, knowledge)),
     beginRun() {},
@@ -102,5 +106,5 @@ export async function standIn(address: Address, seconds: number): Promise<void> 
   while (isWanted() && (listener.isConnected || performance.now() - listener.lastHeard < 1000 * seconds))
     await sleep(POLL_MS);
   rmSync(notePath(address), { force: true });
-  await listener.close();
+  await listener.close(1000 * seconds);
 }
