@@ -33,7 +33,7 @@ function inElements(counts: BadCounts | undefined, size: number | undefined): st
   return `${badKinds(counts)} in ${among}${parts.length > 1 ? ` (${parts.join(", ")})` : ""}`;
 }
 
-function describeSink({ kind, name }: Sink): string {
+export function describeSink({ kind, name }: Sink): string {
   return kind === "check" ? `the failing check ${name}` : `the ${kind} ${name}`;
 }
 

@@ -69,7 +69,8 @@ function binaryFile(file: string, format: ProtoFormat, bytes: Uint8Array): Proto
   };
 }
 
-async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): Promise<Model> {
+/** Also for text that has not been saved to `file` yet. */
+export async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): Promise<Model> {
   if (bytes.length > MAX_TEXT_BYTES) {
     throw new UserError(
       `${file} takes ${formatBytes(bytes.length)}, and the limit for text is 500 MiB. Save it in binary.`,
