@@ -24,9 +24,9 @@ export interface RunState {
   readonly path: readonly GraphNode[];
   readonly reaches?: string;
   /** The tensors that have been computed so far. One in a loop is bad if it ever was. */
-  tensors(): Iterable<{ readonly node: GraphNode; readonly health: Health }>;
-  output(node: GraphNode, slot: number): { readonly text: string; readonly isBad: boolean } | undefined;
-  outputCount(node: GraphNode): number;
+  readonly tensors: readonly { readonly node: GraphNode; readonly health: Health }[];
+  /** By slot, for the nodes in the details. */
+  readonly outputs: ReadonlyMap<GraphNode, readonly { readonly text: string; readonly isBad: boolean }[]>;
 }
 
 /** Answers the graph view. Every answer is small, however large the graph. */
@@ -49,7 +49,7 @@ export class Outline implements OutlineRequests {
     }
 
     const bad = new Set<Leaf>();
-    for (const { node, health } of state?.tensors() ?? []) {
+    for (const { node, health } of state?.tensors ?? []) {
       const leaf = tree.leaf(node);
       if (!leaf) continue;
       const mark = marksOf(leaf);
@@ -101,6 +101,13 @@ export class Outline implements OutlineRequests {
     const entry = this.require(id);
     const sections = entry.node ? this.describeNode(entry as Leaf, state) : this.describeGroup(entry);
     return { name: entry.name, caption: referenceTo(entry).note, sections: sections.filter(({ rows }) => rows.length) };
+  }
+
+  /** The nodes whose tensors `details` shows. */
+  nodesInDetails(id: string): GraphNode[] {
+    const { node } = this.require(id);
+    const sources = node?.inputs.slice(0, MAX_ROWS).map((input) => this.tree.leaf({ ...node, name: input.node })?.node);
+    return [node, ...(sources ?? [])].filter((found) => found !== undefined);
   }
 
   breakpointSite({ id, breakpoints }: { id: string; breakpoints: readonly EditorBreakpoint[] }): BreakpointSite {
@@ -158,11 +165,11 @@ export class Outline implements OutlineRequests {
     const { node } = leaf;
     const tensor = (source: GraphNode | undefined, slot: number): { note: string; isBad?: boolean } => {
       if (!source) return { note: "not in the graph" };
-      const value = state?.output(source, slot);
+      const value = state?.outputs.get(source)?.[slot];
       return value ? { note: value.text, isBad: value.isBad } : { note: subject.typesOf?.(source)[slot] ?? "" };
     };
     const beside = (name: string): Leaf | undefined => tree.leaf({ name, functionName: node.functionName });
-    const outputCount = Math.max(subject.typesOf?.(node).length ?? 0, state?.outputCount(node) ?? 0);
+    const outputCount = Math.max(subject.typesOf?.(node).length ?? 0, state?.outputs.get(node)?.length ?? 0);
     const slots = Array.from({ length: outputCount }, (_, slot) => slot);
     const consumers = new Set(tree.edges.filter(({ from }) => from === leaf).map(({ to }) => to));
     const attributes = attributesOf(node).map(({ name, text, isDefault }) => ({

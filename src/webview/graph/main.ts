@@ -12,6 +12,8 @@ import type { GraphHost, GraphPage, Sight } from "./protocol.js";
 import { Search } from "./search.js";
 
 interface State {
+  /** The host reads this to restore a side view after a reload. */
+  file?: string;
   open: readonly string[];
   selected?: string;
   viewpoint?: Viewpoint;
@@ -157,6 +159,7 @@ async function look(): Promise<void> {
   const revealed = typeof asked === "object" && "reveal" in asked ? asked.reveal : undefined;
   const sight = await host.ask("look", { open: state.open, reveal: revealed });
   const { picture } = sight;
+  saveState(Object.assign(state, { file: sight.file }));
   if (aim !== asked) return;
   if (!picture) return showRefusal(sight);
   state.open = picture.open;
@@ -197,19 +200,21 @@ function present(next: Shown): void {
   else camera.include(after);
 }
 
-function showRefusal({ problem, hasFile }: Sight): void {
+function showRefusal({ problem, file }: Sight): void {
+  toolbar.hidden = status.hidden = details.element.hidden = true;
+  notice.hidden = false;
   setChildren(
     notice,
     element("h2", {}, "There is no graph to show"),
     element("p", { role: "alert" }, problem),
-    hasFile && element("button", { on: { click: () => host.tell("openInTextEditor") } }, "Open in Text Editor"),
+    file && element("button", { on: { click: () => host.tell("openInTextEditor") } }, "Open in Text Editor"),
   );
 }
 
-function showChrome({ problem, session, hasFile }: Sight, { summary, linksLeftOut, stop }: Picture): void {
+function showChrome({ problem, session, file }: Sight, { summary, linksLeftOut, stop }: Picture): void {
   toolbar.hidden = status.hidden = false;
   notice.hidden = true;
-  debugButton.hidden = !hasFile || session !== undefined;
+  debugButton.hidden = !file || session !== undefined;
   warn(problem && `This is the last graph that could be read. ${problem}`);
   const link = ({ id, name }: Reference): Child =>
     id !== undefined && element("button", { class: "link", on: { click: () => reveal(id) } }, printable(name));

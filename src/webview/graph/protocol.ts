@@ -6,8 +6,8 @@ export interface Sight {
   /** Why the file cannot be read now. A picture is then of the last graph that could be. */
   readonly problem?: string;
   readonly session?: "running" | "stopped";
-  /** It is a file's graph, which can be debugged. */
-  readonly hasFile: boolean;
+  /** The URI of the graph's file. A recording or a live program has none. */
+  readonly file?: string;
 }
 
 export interface GraphHost {
