@@ -17,7 +17,11 @@ await rm("dist/chunks", { recursive: true, force: true });
 // Split into chunks, so that a command loads only the code that it uses.
 await bundle({
   ...forNode,
-  entryPoints: { cli: "src/cli/main.ts", library: "src/library/index.ts" },
+  entryPoints: {
+    cli: "src/cli/main.ts",
+    library: "src/library/index.ts",
+    "graph-worker": "src/extension/graph-worker.ts",
+  },
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
   format: "esm",
@@ -54,3 +58,6 @@ await bundle({
 });
 
 await writeLicenses(metafiles, "dist/THIRD-PARTY-LICENSES.txt");
+
+// elkjs's licence asks that it goes along, and that its source can be found. docs/graph-view.md says where.
+await copyFile("node_modules/elkjs/LICENSE.md", "dist/webview/graph/elkjs-LICENSE.md");

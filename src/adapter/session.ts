@@ -15,6 +15,7 @@ import { printable, printableLines, withoutLinks } from "../engine/wording.js";
 import { BreakpointRequests, dataBreakpointInfo, FILTER_DESCRIPTIONS } from "./breakpoints.js";
 import { DebugConsole } from "./console.js";
 import { type Client, Debuggee } from "./debuggee.js";
+import { graphRequests } from "./graph-requests.js";
 import { Inspection } from "./inspection.js";
 import { ClientSources } from "./sources.js";
 import { exceptionInfo } from "./stops.js";
@@ -154,6 +155,7 @@ export class TensorStepSession extends DebugSession implements Client {
       content: this.sources.text(source?.sourceReference ?? sourceReference, this.debuggee.backend.sources),
     }),
     ...this.views.handlers,
+    ...graphRequests(() => this.debuggee, this.views),
   };
 
   send(event: DAP.Event): void {

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { SourceFile, Sources } from "../engine/debug/backend.js";
 import { UserError } from "../engine/errors.js";
+import { GENERATED_SCHEME } from "../engine/outline/protocol.js";
 
 /** Editors keep breakpoints by this number and send it back in the next session, so it follows from the source's identity. */
 function referenceOf(key: string): number {
@@ -37,7 +38,9 @@ export class ClientSources {
   /** The path or key by which the back end knows a client's source. */
   identify(source: DebugProtocol.Source, sources: Sources): string {
     const generated = source.sourceReference ? findGenerated(source.sourceReference, sources) : undefined;
-    const path = source.path?.startsWith("file:") ? fileURLToPath(source.path) : source.path;
+    // Outside a session, the graph view shows a binary graph's text under a scheme of its own.
+    const uri = source.path?.replace(new RegExp(`^${GENERATED_SCHEME}:(.*)\\.pbtxt$`), "file:$1");
+    const path = uri?.startsWith("file:") ? fileURLToPath(uri) : uri;
     return generated?.key ?? path ?? `${source.name}#${source.sourceReference}`;
   }
 

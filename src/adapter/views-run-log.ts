@@ -60,6 +60,10 @@ export class RunLog {
     return this.all.length;
   }
 
+  get tensors(): readonly LoggedTensor[] {
+    return this.all;
+  }
+
   canReach(backend: Backend, stop: DebugEvent): boolean {
     const { run, index } = lastFinished(stop);
     const isSameRun = backend === this.backend && run === this.run && backend.revision === this.revision;

@@ -74,14 +74,14 @@ export class RunViews {
     return values;
   }
 
-  private async currentLog(signal: AbortSignal): Promise<RunLog> {
+  async currentLog(signal: AbortSignal): Promise<RunLog> {
     const [{ backend }, { event }] = [this.debuggee(), this.debuggee().requireStop()];
     if (!this.log?.canReach(backend, event)) this.log = new RunLog(backend, event.run);
     await this.log.catchUp(event, signal);
     return this.log;
   }
 
-  private async describe(tensor: LoggedTensor): Promise<Pick<TensorRow, "description" | "health">> {
+  async describe(tensor: LoggedTensor): Promise<Pick<TensorRow, "description" | "health">> {
     const { node, slot, latest, health, iteration, executions, badExecutions } = tensor;
     const { backend } = this.debuggee();
     if (isVariable(node.op) && node.functionName === undefined) {

@@ -43,7 +43,7 @@ export interface ViewsHost {
 /** The requests of the extension's own views. */
 export class Views {
   private readonly held = new HeldTensors();
-  private readonly run = new RunViews(() => this.host.debuggee());
+  readonly run = new RunViews(() => this.host.debuggee());
   /** The nodes that were ignored by a click. They stay so after a restart. */
   private readonly ignored = new Set<string>();
   private interruption = new AbortController();
@@ -104,7 +104,7 @@ export class Views {
     controller.setIgnored([...new Set([...controller.ignored, ...this.ignored])]);
   }
 
-  private interruptibly<Result>(title: string, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  interruptibly<Result>(title: string, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
     const progress = this.client.showsProgress ? new Progress(title, (event) => this.client.send(event)) : undefined;
     this.interruption = new AbortController();
     return work(this.interruption.signal).finally(() => progress?.end());

@@ -1,5 +1,6 @@
 import type * as vscode from "vscode";
 import { registerDefaultsOffer } from "./defaults-offer.js";
+import { registerGraphView } from "./graph-view.js";
 import { registerHovers } from "./hovers.js";
 import { registerInlineValues } from "./inline-values.js";
 import { registerLanguageClient } from "./language-client.js";
@@ -20,6 +21,7 @@ export function activate(context: vscode.ExtensionContext): void {
   registerLanguageClient(context);
   const watch = new SessionWatch(context);
   registerTensorViewer(context, watch);
+  registerGraphView(context, watch);
   registerTensorList(context, watch);
   registerInlineValues(context, watch);
   registerToolbar(context, watch);

@@ -36,10 +36,12 @@ export class GraphPanel {
     outdate: (generatedText: vscode.Uri) => void,
   ) {
     const refresh = (): void => this.page.tell("refresh");
-    this.file = uri && new GraphFile(uri, extensionUri, () => {
-      outdate(generatedUriOf(uri));
-      refresh();
-    });
+    this.file =
+      uri &&
+      new GraphFile(uri, extensionUri, () => {
+        outdate(generatedUriOf(uri));
+        refresh();
+      });
     // The page takes a while to load, and the graph is read meanwhile.
     void this.file?.read();
     this.page = openPage<GraphHost, GraphPage>(panel, extensionUri, "graph", {
@@ -51,7 +53,11 @@ export class GraphPanel {
       debug: () => void vscode.commands.executeCommand("tensorstep.debug", uri),
       openInTextEditor: () => void vscode.commands.executeCommand("vscode.openWith", uri, "default"),
     });
-    const subscriptions = [watch.onDidChange(refresh), watch.onDidLoad(refresh), vscode.debug.onDidChangeBreakpoints(refresh)];
+    const subscriptions = [
+      watch.onDidChange(refresh),
+      watch.onDidLoad(refresh),
+      vscode.debug.onDidChangeBreakpoints(refresh),
+    ];
     panel.onDidDispose(() => [...subscriptions, this.file].forEach((subscription) => subscription?.dispose()));
   }
 

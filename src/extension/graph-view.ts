@@ -45,7 +45,8 @@ export function registerGraphView(context: vscode.ExtensionContext, watch: Sessi
 
   async function show(clicked: unknown): Promise<void> {
     const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
-    const active = input instanceof vscode.TabInputText || input instanceof vscode.TabInputCustom ? input.uri : undefined;
+    const active =
+      input instanceof vscode.TabInputText || input instanceof vscode.TabInputCustom ? input.uri : undefined;
     const file = modelAt(clicked instanceof vscode.Uri ? clicked : active) ?? (await sessionFile());
     await showBeside(file);
   }

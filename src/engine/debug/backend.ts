@@ -1,4 +1,6 @@
 import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
+import type { Model } from "../formats/model.js";
+import type { DebugEvent, Frame, NamedValue } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { Defaults } from "../launch.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -75,6 +77,8 @@ export interface Backend extends EventSource {
   /** What a recording could not have shown of Inf and NaN, in sentences. With any, no culprit does not mean healthy. */
   readonly blindSpots?: readonly string[];
   readonly sources: Sources;
+  /** The model, where the program is one. */
+  readonly model?: Model;
   /** The nodes known so far, those in functions too. */
   nodes(): Iterable<GraphNode>;
   /** The node of that name in a function, or at the top level. */

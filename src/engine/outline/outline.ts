@@ -174,7 +174,9 @@ export class Outline implements OutlineRequests {
     const consumers = new Set(tree.edges.filter(({ from }) => from === leaf).map(({ to }) => to));
     const attributes = attributesOf(node).map(({ name, text, isDefault }) => ({
       name,
-      note: (text.length > MAX_VALUE_LENGTH ? `${text.slice(0, MAX_VALUE_LENGTH)}…` : text) + (isDefault ? " (default)" : ""),
+      note:
+        (text.length > MAX_VALUE_LENGTH ? `${text.slice(0, MAX_VALUE_LENGTH)}…` : text) +
+        (isDefault ? " (default)" : ""),
     }));
     const path = state?.path.flatMap((step) => tree.leaf(step) ?? []) ?? [];
     return [
@@ -187,7 +189,11 @@ export class Outline implements OutlineRequests {
         const source = beside(name);
         return source ? referenceTo(source) : { name, note: "not in the graph" };
       }),
-      section("Calls", calleesOf(node).flatMap((name) => tree.functionNamed(name) ?? []), referenceTo),
+      section(
+        "Calls",
+        calleesOf(node).flatMap((name) => tree.functionNamed(name) ?? []),
+        referenceTo,
+      ),
       section("Path from the culprit", path.includes(leaf) ? path : [], referenceTo),
       section("Used by", [...consumers], referenceTo),
       section("Attributes", attributes, (row) => row),

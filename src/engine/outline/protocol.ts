@@ -73,8 +73,7 @@ export interface StopSummary {
 
 /** One of the editor's breakpoints: on a line of the graph's text, or on the nodes that a pattern matches. */
 export type EditorBreakpoint = { readonly isEnabled: boolean } & (
-  | { readonly line: number }
-  | { readonly pattern: string }
+  { readonly line: number } | { readonly pattern: string }
 );
 
 export interface PictureRequest {

@@ -30,7 +30,11 @@ export class DetailsPane {
         "header",
         {},
         element("h2", {}, printable(name)),
-        element("button", { class: "flat", "aria-label": "Close", title: "Close (Escape)", on: { click: listener.close } }, "×"),
+        element(
+          "button",
+          { class: "flat", "aria-label": "Close", title: "Close (Escape)", on: { click: listener.close } },
+          "×",
+        ),
       ),
       element("p", { class: "muted" }, printable(caption), state && ` · ${state}`),
       element(

@@ -39,7 +39,16 @@ export function arrowheads(): SVGDefsElement {
   const arrowhead = (id: string, size: number): SVGMarkerElement =>
     svgElement(
       "marker",
-      { id, viewBox: "0 0 8 8", refX: 7, refY: 4, orient: "auto", markerUnits: "userSpaceOnUse", markerWidth: size, markerHeight: size },
+      {
+        id,
+        viewBox: "0 0 8 8",
+        refX: 7,
+        refY: 4,
+        orient: "auto",
+        markerUnits: "userSpaceOnUse",
+        markerWidth: size,
+        markerHeight: size,
+      },
       svgElement("path", { d: "M0 0.5L8 4L0 7.5z" }),
     );
   return svgElement("defs", {}, arrowhead("arrow", 7), arrowhead("path-arrow", 11));
@@ -54,8 +63,13 @@ export function draw(picture: Picture, { places, routes }: Layout): { boxes: SVG
   });
   const onPath = new Set(picture.pathLinks);
   const links = picture.links.map((link, index) => drawLink(link, routes[index] ?? [], onPath.has(index)));
-  const backToFront = [...links.filter((_, index) => !onPath.has(index)), ...picture.pathLinks.map((index) => links[index])];
-  const frames = places.filter((_, index) => picture.boxes[index].isOpen).map((place) => svgElement("rect", { class: "frame", rx: 8, ...place }));
+  const backToFront = [
+    ...links.filter((_, index) => !onPath.has(index)),
+    ...picture.pathLinks.map((index) => links[index]),
+  ];
+  const frames = places
+    .filter((_, index) => picture.boxes[index].isOpen)
+    .map((place) => svgElement("rect", { class: "frame", rx: 8, ...place }));
   return { boxes, layers: [svgElement("g", { "aria-hidden": "true" }, ...frames, ...backToFront), ...boxes] };
 }
 
@@ -77,14 +91,29 @@ export function describeMarks({ kind }: Box, marks: Marks): string[] {
   ].filter((words) => typeof words === "string");
 }
 
-function drawBox(box: Box, index: number, level: number, { x, y, width, height }: Rectangle, marks: Marks): SVGGElement {
+function drawBox(
+  box: Box,
+  index: number,
+  level: number,
+  { x, y, width, height }: Rectangle,
+  marks: Marks,
+): SVGGElement {
   const { kind, isOpen } = box;
   const description = [printable(box.name), printable(box.caption), ...describeMarks(box, marks)].join(", ");
-  const classes = { open: isOpen, group: kind !== "node", current: marks.isCurrent, "on-path": marks.isOnPath, bad: marks.health === "bad" };
+  const classes = {
+    open: isOpen,
+    group: kind !== "node",
+    current: marks.isCurrent,
+    "on-path": marks.isOnPath,
+    bad: marks.health === "bad",
+  };
   const room = width - TEXT_LEFT - (isOpen ? 8 : TEXT_RIGHT);
   const middle = (isOpen ? HEADER_HEIGHT : height) / 2;
   const at = (left: number, top = middle): string => `translate(${left} ${top})`;
-  const tag = [marks.isCulprit && "CULPRIT", marks.health === "bad" && (kind === "node" ? "INF/NAN" : `${marks.badNodes} INF/NAN`)].find(Boolean);
+  const tag = [
+    marks.isCulprit && "CULPRIT",
+    marks.health === "bad" && (kind === "node" ? "INF/NAN" : `${marks.badNodes} INF/NAN`),
+  ].find(Boolean);
   const tagWidth = tag ? measure(tag, "tag") + 10 : 0;
   return svgElement(
     "g",
@@ -101,18 +130,34 @@ function drawBox(box: Box, index: number, level: number, { x, y, width, height }
     svgElement("title", {}, description),
     isOpen === false && svgElement("rect", { class: "behind", x: 3, y: 3, width, height, rx: 8 }),
     svgElement("rect", { class: "face", width, height: isOpen ? HEADER_HEIGHT : height, rx: kind === "node" ? 3 : 8 }),
-    svgElement("rect", { class: "ring", x: -4, y: -4, width: width + (isOpen === false ? 11 : 8), height: height + (isOpen === false ? 11 : 8), rx: kind === "node" ? 6 : 11 }),
+    svgElement("rect", {
+      class: "ring",
+      x: -4,
+      y: -4,
+      width: width + (isOpen === false ? 11 : 8),
+      height: height + (isOpen === false ? 11 : 8),
+      rx: kind === "node" ? 6 : 11,
+    }),
     svgElement("text", { class: "label", x: TEXT_LEFT, y: 18 }, shortened(box.label, "label", room)),
     !isOpen && svgElement("text", { class: "caption", x: TEXT_LEFT, y: 33 }, shortened(box.caption, "caption", room)),
     svgElement(
       "g",
       { class: `gutter ${(kind === "node" && marks.breakpoint) || ""}`, transform: at(13) },
-      svgElement("title", {}, kind === "node" ? "Toggle Breakpoint (F9)" : isOpen ? "Collapse (Enter)" : "Expand (Enter)"),
+      svgElement(
+        "title",
+        {},
+        kind === "node" ? "Toggle Breakpoint (F9)" : isOpen ? "Collapse (Enter)" : "Expand (Enter)",
+      ),
       svgElement("rect", { x: -13, y: -middle, width: 24, height: 2 * middle }),
-      kind === "node" ? svgElement("circle", { r: 5 }) : svgElement("path", { d: isOpen ? "M-4 -2l4 4l4 -4" : "M-2 -4l4 4l-4 4" }),
+      kind === "node"
+        ? svgElement("circle", { r: 5 })
+        : svgElement("path", { d: isOpen ? "M-4 -2l4 4l4 -4" : "M-2 -4l4 4l-4 4" }),
     ),
-    kind !== "node" && marks.breakpoint && svgElement("circle", { class: `inner-breakpoint ${marks.breakpoint}`, cx: 4, cy: 2, r: 4.5 }),
-    marks.health && svgElement("path", { class: `health ${marks.health}`, transform: at(width - 13), d: HEALTH_SIGNS[marks.health] }),
+    kind !== "node" &&
+      marks.breakpoint &&
+      svgElement("circle", { class: `inner-breakpoint ${marks.breakpoint}`, cx: 4, cy: 2, r: 4.5 }),
+    marks.health &&
+      svgElement("path", { class: `health ${marks.health}`, transform: at(width - 13), d: HEALTH_SIGNS[marks.health] }),
     marks.isCurrent && svgElement("path", { class: "pointer", transform: at(-7), d: "M-13 -6h7l6 6l-6 6h-7z" }),
     tag &&
       svgElement(
@@ -131,7 +176,11 @@ const HEALTH_SIGNS = {
   unknown: "M-3 -2.5a3 3 0 1 1 3 3v1.5m0 2.5v0.5",
 };
 
-function drawLink({ from, to, count, isControl }: Link, route: Layout["routes"][number], isOnPath: boolean): SVGPathElement {
+function drawLink(
+  { from, to, count, isControl }: Link,
+  route: Layout["routes"][number],
+  isOnPath: boolean,
+): SVGPathElement {
   const moves = route.map((point, index) => {
     const [before, after] = [route[index - 1], route[index + 1]];
     if (!before || !after) return `${before ? "L" : "M"}${point.x} ${point.y}`;

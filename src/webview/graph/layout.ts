@@ -51,7 +51,11 @@ export class Layouter {
   private abandon: (() => void) | undefined;
 
   /** Resolves to `undefined` if it is cancelled first. */
-  async layOut(boxes: readonly Box[], links: readonly Link[], widthOf: (box: Box) => number): Promise<Layout | undefined> {
+  async layOut(
+    boxes: readonly Box[],
+    links: readonly Link[],
+    widthOf: (box: Box) => number,
+  ): Promise<Layout | undefined> {
     const script = await this.script;
     this.cancel();
     const elk = (this.elk ??= new (Elk as unknown as typeof Elk.default)({ workerFactory: () => new Worker(script) }));

@@ -175,7 +175,8 @@ async function look(): Promise<void> {
 
   const followed = aim;
   const structure = JSON.stringify([picture.boxes, picture.links]);
-  const layout = structure === shown?.structure ? shown.layout : await layouter.layOut(picture.boxes, picture.links, widthOf);
+  const layout =
+    structure === shown?.structure ? shown.layout : await layouter.layOut(picture.boxes, picture.links, widthOf);
   if (!layout || aim !== followed) return;
   showChrome(sight, picture);
   present({ picture, layout, structure });
@@ -194,7 +195,8 @@ function present(next: Shown): void {
   const after = canvas.placeOf(anchor);
   if (isFirst && state.viewpoint) camera.moveTo(state.viewpoint);
   else if (isFirst || aim === "fit") camera.fitReadably(layout.bounds);
-  else if (before && after) camera.pan((before.x - after.x) * camera.viewpoint.scale, (before.y - after.y) * camera.viewpoint.scale);
+  else if (before && after)
+    camera.pan((before.x - after.x) * camera.viewpoint.scale, (before.y - after.y) * camera.viewpoint.scale);
   if (typeof aim !== "object" || !after) return;
   if ("reveal" in aim) camera.reveal(after);
   else camera.include(after);
@@ -223,8 +225,12 @@ function showChrome({ problem, session, file }: Sight, { summary, linksLeftOut, 
   setChildren(
     status,
     session === "running" && item("Running…"),
-    stop && (stop.current ? item(`Stopped in ${stop.run} at `, isAtCulprit ? "the culprit" : link(stop.current)) : item(`Stopped at the end of ${stop.run}`)),
-    stop?.culprit && item("Culprit: ", link(stop.culprit), stop.reaches && `, which reaches ${printable(stop.reaches)}`),
+    stop &&
+      (stop.current
+        ? item(`Stopped in ${stop.run} at `, isAtCulprit ? "the culprit" : link(stop.current))
+        : item(`Stopped at the end of ${stop.run}`)),
+    stop?.culprit &&
+      item("Culprit: ", link(stop.culprit), stop.reaches && `, which reaches ${printable(stop.reaches)}`),
     linksLeftOut > 0 && item(`${plural(linksLeftOut, "edge")} not drawn: collapse a group, or see a node's details`),
     element("span", { class: "muted summary" }, summary),
   );

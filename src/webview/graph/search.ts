@@ -47,7 +47,7 @@ export class Search {
 
   /** One search is under way at a time, so that fast typing leaves no queue behind it. */
   private async catchUp(): Promise<void> {
-    for (let text: string | undefined; text !== this.input.value; ) {
+    for (let text: string | undefined; text !== this.input.value;) {
       text = this.input.value;
       try {
         const { matches, total } = text.trim() ? await this.listener.find(text) : { matches: [], total: 0 };

@@ -84,6 +84,10 @@ export class EmbeddedBackend implements Backend {
     this.snapshots = new Snapshots(options.historyBudget ?? DEFAULT_HISTORY_BUDGET);
   }
 
+  get model(): Job["model"] {
+    return this.job.model;
+  }
+
   /** Variables and all else that lasts, as of the last event. */
   get state(): State {
     return this.execution?.state ?? this.start.state;
