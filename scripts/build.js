@@ -58,6 +58,3 @@ await bundle({
 });
 
 await writeLicenses(metafiles, "dist/THIRD-PARTY-LICENSES.txt");
-
-// elkjs's licence asks that it goes along, and that its source can be found. docs/graph-view.md says where.
-await copyFile("node_modules/elkjs/LICENSE.md", "dist/webview/graph/elkjs-LICENSE.md");

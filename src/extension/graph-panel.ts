@@ -50,7 +50,6 @@ export class GraphPanel {
       details: (request) => this.ask("details", request),
       toggleBreakpoint: ({ id }) => this.toggleBreakpoint(id),
       goToText: ({ id }) => this.goToText(id),
-      debug: () => void vscode.commands.executeCommand("tensorstep.debug", uri),
       openInTextEditor: () => void vscode.commands.executeCommand("vscode.openWith", uri, "default"),
     });
     const subscriptions = [

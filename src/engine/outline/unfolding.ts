@@ -6,8 +6,12 @@ import { type Entry, groupsAround, type Leaf, type ScopeTree } from "./tree.js";
 const MAX_BOXES = 400;
 const MAX_LINKS = 500;
 
-export function captionOf({ kind, node, start, end }: Entry): string {
-  return node?.op ?? `${kind === "function" ? "function, " : ""}${plural(end - start, "node")}`;
+export function captionOf({ kind, name, node, members, start, end }: Entry): string {
+  if (node) return node.op;
+  // TensorFlow puts an op's constants in a scope of the op's name.
+  const namesake = kind === "scope" ? members.find((member) => member.name === name)?.node : undefined;
+  if (namesake) return `${namesake.op} + ${plural(end - start - 1, "node")}`;
+  return `${kind === "function" ? "function, " : ""}${plural(end - start, "node")}`;
 }
 
 /** The boxes that show when some groups are open, and the links between them. */

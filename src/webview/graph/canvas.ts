@@ -30,11 +30,13 @@ export class Canvas {
   private drawn: readonly SVGGElement[] = [];
   private layout: Layout | undefined;
   private selected = -1;
+  private firstClick: Box | undefined;
 
   constructor(private readonly listener: CanvasListener) {
     this.element.append(arrowheads(), this.scene);
     this.camera = new Camera(this.element, this.scene, () => listener.move());
-    this.element.addEventListener("click", (event) => this.click(event));
+    // The first click of two brings up the details, which may then lie under the second.
+    document.addEventListener("click", (event) => this.click(event), { capture: true });
     this.element.addEventListener("keydown", (event) => {
       if (event.ctrlKey || event.metaKey || event.altKey || !this.press(event)) return;
       event.preventDefault();
@@ -72,13 +74,18 @@ export class Canvas {
     return this.boxes.findIndex((box) => box.id === id);
   }
 
-  private click({ target, detail: clicks }: MouseEvent): void {
-    const clicked = target as Element;
+  private click(event: MouseEvent): void {
+    const [clicked, first] = [event.target as Element, this.firstClick];
+    this.firstClick = undefined;
+    if (event.detail === 2 && first) {
+      event.stopPropagation();
+      return this.listener.activate(first);
+    }
     const box = this.boxes[Number(clicked.closest<SVGElement>(".box")?.dataset.index)];
     if (!box) return;
-    if (!clicked.closest(".gutter")) return clicks === 2 ? this.listener.activate(box) : this.listener.select(box);
-    if (box.kind === "node") this.listener.toggleBreakpoint(box);
-    else if (clicks < 2) this.listener.activate(box);
+    if (!clicked.closest(".gutter")) this.listener.select((this.firstClick = box));
+    else if (box.kind === "node") this.listener.toggleBreakpoint(box);
+    else if (event.detail < 2) this.listener.activate(box);
   }
 
   /** Whether the key is one of the canvas's. */

@@ -64,7 +64,6 @@ const search = new Search({
 
 const tool = (text: string, title: string, click: () => void): HTMLButtonElement =>
   element("button", { class: "flat", title, "aria-label": title, on: { click } }, text);
-const debugButton = tool("Debug", "Debug with TensorStep", () => host.tell("debug"));
 const toolbar = element(
   "div",
   { class: "toolbar", hidden: true },
@@ -77,7 +76,6 @@ const toolbar = element(
     select(undefined);
     navigate("fit");
   }),
-  debugButton,
 );
 const warning = element("div", { class: "warning", role: "alert", hidden: true });
 const notice = element("div", { class: "notice" }, element("p", { class: "muted" }, "Reading the graph…"));
@@ -213,10 +211,9 @@ function showRefusal({ problem, file }: Sight): void {
   );
 }
 
-function showChrome({ problem, session, file }: Sight, { summary, linksLeftOut, stop }: Picture): void {
+function showChrome({ problem, session }: Sight, { summary, linksLeftOut, stop }: Picture): void {
   toolbar.hidden = status.hidden = false;
   notice.hidden = true;
-  debugButton.hidden = !file || session !== undefined;
   warn(problem && `This is the last graph that could be read. ${problem}`);
   const link = ({ id, name }: Reference): Child =>
     id !== undefined && element("button", { class: "link", on: { click: () => reveal(id) } }, printable(name));

@@ -16,7 +16,6 @@ export interface GraphHost {
   details(request: { id: string }): Details;
   toggleBreakpoint(request: { id: string }): void;
   goToText(request: { id: string }): void;
-  debug(): void;
   openInTextEditor(): void;
 }
 
