@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import { GENERATED_SCHEME } from "../engine/outline/protocol.js";
+import { sideViews } from "./graph-side-views.js";
 import { registerCommand, type SessionWatch } from "./session-watch.js";
 
 const EDITOR = "tensorstep.graph";
@@ -22,7 +23,6 @@ function modelAt(uri: vscode.Uri | undefined): vscode.Uri | undefined {
 /** The graph view, as the editor of binary models and beside anything else. Its code runs only once one is opened. */
 export function registerGraphView(context: vscode.ExtensionContext, watch: SessionWatch): void {
   const { extensionUri } = context;
-  const sideViews = new Map<string | undefined, vscode.WebviewPanel>();
   const generatedChanged = new vscode.EventEmitter<vscode.Uri>();
 
   async function fill(panel: vscode.WebviewPanel, file: vscode.Uri | undefined): Promise<void> {
@@ -31,7 +31,7 @@ export function registerGraphView(context: vscode.ExtensionContext, watch: Sessi
   }
 
   function fillSideView(panel: vscode.WebviewPanel, file: vscode.Uri | undefined): Promise<void> {
-    sideViews.set(file?.toString(), panel);
+    sideViews.set(file?.toString(), { panel, file });
     panel.onDidDispose(() => sideViews.delete(file?.toString()));
     return fill(panel, file);
   }
@@ -53,7 +53,7 @@ export function registerGraphView(context: vscode.ExtensionContext, watch: Sessi
 
   async function showBeside(file: vscode.Uri | undefined): Promise<void> {
     const existing = sideViews.get(file?.toString());
-    if (existing) return existing.reveal();
+    if (existing) return existing.panel.reveal();
     const title = `Graph of ${file ? basename(file.path) : "the session"}`;
     await fillSideView(vscode.window.createWebviewPanel(SIDE_VIEW, title, vscode.ViewColumn.Beside), file);
   }

@@ -1,5 +1,6 @@
 import { basename, dirname } from "node:path";
 import * as vscode from "vscode";
+import { fileOfActiveSideView } from "./graph-side-views.js";
 
 export const DEBUG_TYPE = "tensorstep";
 
@@ -7,7 +8,7 @@ export const DEBUG_TYPE = "tensorstep";
 function activeFile(): vscode.Uri | undefined {
   const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
   const uri = input instanceof vscode.TabInputText || input instanceof vscode.TabInputCustom ? input.uri : undefined;
-  return uri?.scheme === "file" ? uri : undefined;
+  return uri?.scheme === "file" ? uri : fileOfActiveSideView();
 }
 
 /** Everything but the program is left to the defaults. */

@@ -102,6 +102,7 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     await quickOpen(page, ">Notifications: Clear All Notifications", "Clear All Notifications");
     await quickOpen(page, "distance.pb");
     await page.locator(".tab.active", { hasText: "distance.pb" }).waitFor();
+    await page.frameLocator("iframe.webview.ready").frameLocator("#active-frame").getByRole("tree").click();
     await page.keyboard.press("F5");
     // A binary file has no language, so VS Code asks which debugger is meant.
     await page.locator(".quick-input-list .monaco-list-row", { hasText: /^TensorStep/ }).click();

@@ -59,8 +59,8 @@ export class Camera {
   /** Centres an area, unless it can be read where it is. */
   reveal(area: Rectangle): void {
     const [right, down] = this.wayTo(area);
-    if (right === 0 && down === 0 && this.viewpoint.scale >= READABLE_SCALE) return;
-    const scale = Math.max(this.viewpoint.scale, READABLE_SCALE);
+    if (right === 0 && down === 0 && this.viewpoint.scale > READABLE_SCALE) return;
+    const scale = this.viewpoint.scale > READABLE_SCALE ? this.viewpoint.scale : 1;
     const x = this.frame.clientWidth / 2 - (area.x + area.width / 2) * scale;
     this.moveTo({ x, y: this.frame.clientHeight / 2 - (area.y + area.height / 2) * scale, scale });
     this.include(area);

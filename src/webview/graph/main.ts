@@ -165,7 +165,8 @@ async function look(): Promise<void> {
     state.stopKey = picture.stop.key;
     const id = picture.stop.current?.id;
     if (id !== undefined) {
-      state.selected = id;
+      // Details that are open follow the program. They are not opened, as a side view has little room.
+      state.selected &&= id;
       aim = { reveal: id };
       if (!picture.boxes.some((box) => box.id === id)) return update();
     }
@@ -184,7 +185,7 @@ async function look(): Promise<void> {
 function present(next: Shown): void {
   const { picture, layout } = next;
   const { camera } = canvas;
-  const anchor = typeof aim === "object" && "anchor" in aim ? aim.anchor : state.selected;
+  const anchor = typeof aim !== "object" ? state.selected : "anchor" in aim ? aim.anchor : aim.reveal;
   const before = canvas.placeOf(anchor);
   const isFirst = !shown;
   canvas.show(picture, layout);
@@ -219,16 +220,16 @@ function showChrome({ problem, session }: Sight, { summary, linksLeftOut, stop }
     id !== undefined && element("button", { class: "link", on: { click: () => reveal(id) } }, printable(name));
   const item = (...children: Child[]): Child => element("span", {}, ...children);
   const isAtCulprit = stop?.current && stop.current.id === stop.culprit?.id;
+  const reaches = stop?.reaches && `, which reaches ${printable(stop.reaches)}`;
   setChildren(
     status,
     session === "running" && item("Running…"),
     stop &&
       (stop.current
-        ? item(`Stopped in ${stop.run} at `, isAtCulprit ? "the culprit" : link(stop.current))
+        ? item(`Stopped in ${stop.run} at `, isAtCulprit && "the culprit ", link(stop.current), isAtCulprit && reaches)
         : item(`Stopped at the end of ${stop.run}`)),
-    stop?.culprit &&
-      item("Culprit: ", link(stop.culprit), stop.reaches && `, which reaches ${printable(stop.reaches)}`),
+    stop?.culprit && !isAtCulprit && item("Culprit: ", link(stop.culprit), reaches),
     linksLeftOut > 0 && item(`${plural(linksLeftOut, "edge")} not drawn: collapse a group, or see a node's details`),
-    element("span", { class: "muted summary" }, summary),
+    !session && element("span", { class: "muted summary" }, summary),
   );
 }
