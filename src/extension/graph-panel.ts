@@ -63,7 +63,7 @@ export class GraphPanel {
   private async look(request: Parameters<GraphHost["look"]>[0]): Promise<Sight> {
     const file = this.file?.uri.toString();
     const breakpoints = [...this.breakpoints().values()];
-    const session = await this.session();
+    const session = this.session();
     if (session) {
       const picture = await this.ask("picture", { ...request, breakpoints });
       return { picture, file, session: this.watch.phase === "stopped" ? "stopped" : "running" };
@@ -73,23 +73,30 @@ export class GraphPanel {
     return { file, problem, picture: hasGraph ? await this.ask("picture", { ...request, breakpoints }) : undefined };
   }
 
-  /** The session in focus, if it is this view's. */
-  private async session(): Promise<vscode.DebugSession | undefined> {
-    const { session } = this.watch;
-    if (!session || this.watch.phase === "ended") return undefined;
-    if (!this.file) return session;
-    if (!this.isOurs.has(session)) {
-      const about = await askSession(session, "about", {}).catch(() => undefined);
-      if (about) this.isOurs.set(session, about.file !== undefined && isSameFile(about.file, this.file.uri.fsPath));
+  /** The session in focus, if it is this view's. Until a loading session says so, the file is shown. */
+  private session(): vscode.DebugSession | undefined {
+    const [{ session, phase }, file] = [this.watch, this.file?.uri.fsPath];
+    if (!session || phase === "ended") return undefined;
+    if (file !== undefined && !this.isOurs.has(session)) {
+      this.isOurs.set(session, false);
+      askSession(session, "about", {}).then(
+        (about) => {
+          if (about.file === undefined || !isSameFile(about.file, file)) return;
+          this.isOurs.set(session, true);
+          this.page.tell("refresh");
+        },
+        // It has not been launched yet. The refresh at its launch asks again.
+        () => this.isOurs.delete(session),
+      );
     }
-    return this.isOurs.get(session) ? session : undefined;
+    return file === undefined || this.isOurs.get(session) ? session : undefined;
   }
 
   private async ask<Name extends keyof OutlineRequests>(
     name: Name,
     argument: Argument<Name>,
   ): Promise<ReturnType<OutlineRequests[Name]>> {
-    const session = await this.session();
+    const session = this.session();
     if (!session) {
       if (!this.file) throw new Error("The session has ended.");
       return this.file.ask(name, ...([argument] as never));
@@ -99,7 +106,7 @@ export class GraphPanel {
       return await askSession(session, name, { ...argument, isStopped });
     } catch (error) {
       // The program moved on or ended meanwhile, which is no fault: another refresh is on its way.
-      if (session !== (await this.session())) return this.ask(name, argument);
+      if (session !== this.session()) return this.ask(name, argument);
       if (isStopped) return askSession(session, name, argument);
       throw error;
     }
@@ -137,12 +144,12 @@ export class GraphPanel {
   }
 
   private async requireCurrentLines(): Promise<void> {
-    const problem = (await this.session()) ? undefined : (await this.file?.read())?.problem;
+    const problem = this.session() ? undefined : (await this.file?.read())?.problem;
     if (problem) throw new Error(`The node's line is not known until the text is mended. ${problem}`);
   }
 
   private async goToText(id: string): Promise<void> {
-    const session = await this.session();
+    const session = this.session();
     if (session) return this.watch.reveal(await askSession(session, "locate", { id }));
     if (!this.file) throw new Error("The session has ended.");
     const { line, isGenerated } = await this.file.ask("locate", { id });

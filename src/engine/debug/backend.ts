@@ -1,6 +1,5 @@
-import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
 import type { Model } from "../formats/model.js";
-import type { DebugEvent, Frame, NamedValue } from "../graph/events.js";
+import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { Defaults } from "../launch.js";
 import type { Tensor } from "../tensor/tensor.js";
