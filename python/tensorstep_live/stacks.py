@@ -116,16 +116,16 @@ def keras_progress() -> dict[str, Any]:
 
 def watch_layers(module: ModuleType) -> None:
     """Notes where each Keras layer is made."""
-    initialize = module.Layer.__init__
+    # Keras reads the signature of `__init__` to build a layer's config, so that must stay as it is.
+    make = module.Layer.__new__
 
-    @functools.wraps(initialize)
-    def initialize_and_note(self: Any, *args: Any, **kwargs: Any) -> None:
-        initialize(self, *args, **kwargs)
-        if type(self).__hash__ is not None:
-            _layer_stacks[self] = current_stack()
+    def make_and_note(cls: type, *args: Any, **kwargs: Any) -> Any:
+        layer = make(cls, *args, **kwargs)
+        if cls.__hash__ is object.__hash__:
+            _layer_stacks[layer] = current_stack()
+        return layer
 
-    initialize_and_note.autograph_info__ = None  # type: ignore[attr-defined]
-    module.Layer.__init__ = initialize_and_note
+    module.Layer.__new__ = staticmethod(make_and_note)
 
 
 def user_line(stack: Stack) -> Line | None:

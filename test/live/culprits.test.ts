@@ -25,7 +25,7 @@ async function stopsOf(name: string, python: string) {
   return { ...session, at, capsules };
 }
 
-describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 180_000 }, () => {
+describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 120_000 }, () => {
   const python = tensorFlowPython();
 
   it("finds the culprit in each kind of traced and eager code", async () => {

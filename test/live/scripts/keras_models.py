@@ -29,7 +29,8 @@ def mirrored():
     def loss(y_true, y_pred):
         return tf.square(y_pred / y_true)  # stop: RealDiv
 
-    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+    # With its default collectives on two CPU devices, TensorFlow itself often hangs on this model.
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"], tf.distribute.ReductionToOneDevice()).scope():
         model = small_model(loss=loss)
     model.fit(x, with_value(y, 30, 0), shuffle=False, **QUIETLY)
 
