@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
@@ -214,6 +214,28 @@ describe("a launch", () => {
     const { status, stderr } = tensorstep(["run", drainingTank().config.program, "--fetch", "loss", ...flags], { cwd });
     expect([status, stderr]).toEqual([2, expect.stringMatching(message)]);
     expect(readdirSync(cwd, { recursive: true })).toEqual(["used", join("used", "mine")]);
+  });
+
+  it("writes a dump in which the same culprit is found, and says that a dump is not dumped again", () => {
+    const cwd = scratchFolder();
+    const flags = ["--fetch", "loss", "--target", "train", "--feed", "x=1", "--runs", "5", "--dump", "dump"];
+    expect(tensorstep(["run", drainingTank().config.program, ...flags], { cwd }).status).toBe(0);
+    const { stdout, stderr } = tensorstep(["find", "dump", "--json", "--dump", "again"], { cwd });
+    expect(JSON.parse(stdout).culprit).toMatchObject({ node: "root", run: 3, nan: 1 });
+    expect(stderr).toContain("Nothing is dumped");
+  });
+
+  it.skipIf(process.platform === "win32")("leaves nothing of a run whose file cannot be written whole", () => {
+    const root = scratchFolder();
+    const { program } = textGraph(
+      constant("size", [100_000], "DT_INT32"),
+      constant("one", 1),
+      node("big", "Fill", ["size", "one"]),
+    );
+    const limited = ["-c", 'ulimit -f 64 && exec "$@"', "sh", process.execPath, CLI, "run", program, "--dump", root];
+    const { status, stderr } = spawnSync("sh", limited, { encoding: "utf8" });
+    expect([status, stderr]).toEqual([2, expect.stringContaining("Could not write the dump")]);
+    expect(readdirSync(root)).toEqual([]);
   });
 
   it("leaves only whole runs under a run's name when it is killed", async () => {

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Backend } from "../debug/backend.js";
 import { locateDump } from "../formats/dump/locate.js";
-import { describeDefaults, type LaunchConfiguration, type Output } from "../launch.js";
+import { describeDefaults, hasWatches, type LaunchConfiguration, type Output } from "../launch.js";
 import { openScriptOrCapsule } from "./live/choose.js";
 
 /**
@@ -12,9 +12,19 @@ export async function openBackend(config: LaunchConfiguration, output: Output, s
   if (config.compareWith)
     return (await import("../compare/session.js")).openCompared(config, config.compareWith, output, signal);
   const dump = locateDump(resolve(config.cwd ?? ".", config.program));
-  if (dump) return (await import("./replay/open.js")).openReplay(dump, config, output, signal !== undefined);
+  const sayWatchesAreUnused = (): void => {
+    if (hasWatches(config))
+      output.notice("Nothing is dumped or published: watches apply only to a model that TensorStep runs itself.");
+  };
+  if (dump) {
+    sayWatchesAreUnused();
+    return (await import("./replay/open.js")).openReplay(dump, config, output, signal !== undefined);
+  }
   const ofScript = await openScriptOrCapsule(config, output, signal);
-  if (ofScript) return ofScript;
+  if (ofScript) {
+    sayWatchesAreUnused();
+    return ofScript;
+  }
   const { openEmbedded } = await import("./embedded/open.js");
   const backend = await openEmbedded(config, output, signal);
   for (const sentence of describeDefaults(backend.defaults ?? {})) output.notice(sentence);
