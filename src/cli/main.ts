@@ -43,7 +43,7 @@ withLaunchFlags(cli.command("debug").description("debug a program at a prompt, o
   .option("--ignore <pattern>", "never blame these nodes: a name, glob, /regex/ or op:Type (repeatable)", repeatable)
   .action(action(async () => (await import("./debug.js")).debug));
 
-withLaunchFlags(
+const diffCommand = withLaunchFlags(
   cli.command("diff").description("run two programs on the same feeds, and report the first tensor that differs"),
 )
   .argument("<a>", "a model or a dump")
@@ -52,6 +52,8 @@ withLaunchFlags(
   .option("--atol <number>", "the absolute tolerance (default: by each tensor's scale)", tolerance)
   .option("--json", JSON_HELP)
   .action(action(async () => (await import("./diff.js")).diff));
+for (const option of diffCommand.options)
+  option.hideHelp(/^--(dump|dump-budget|debug-url|watch|python|module|strict)$/.test(option.long ?? ""));
 
 cli
   .command("info")

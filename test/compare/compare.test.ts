@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { Comparison, type CompareOptions } from "../../src/engine/compare/comparison.js";
@@ -7,8 +8,8 @@ import type { LaunchConfiguration } from "../../src/engine/launch.js";
 import { Tensor } from "../../src/engine/tensor/tensor.js";
 import { DumpingDebugWrapperSession, Session } from "../../src/library/index.js";
 import { Editor } from "../support/editor.js";
-import { constant, node, placeholder, scratchFolder, textGraph, variable } from "../support/graphs.js";
-import { tensorstep } from "../support/run.js";
+import { constant, node, placeholder, scratchFile, scratchFolder, textGraph, variable } from "../support/graphs.js";
+import { ROOT, tensorstep } from "../support/run.js";
 
 const floats = (...values: number[]) => Tensor.of("float32", values);
 
@@ -171,6 +172,16 @@ describe("tensorstep diff", () => {
 });
 
 describe("against a dump", () => {
+  const DUMPS = join(ROOT, "test", "fixtures", "dumps");
+
+  it("repeats TensorFlow's recorded runs, and finds where an edited model leaves them", async () => {
+    const [program, dump] = [join(DUMPS, "countdown.pbtxt"), join(DUMPS, "v1_root")];
+    expect((await compare({ program }, dump)).tally.summary()).toMatch(/^No difference in 7 tensors .* in 4 runs/);
+    const edited = scratchFile("edited.pbtxt", readFileSync(program, "utf8").replace('op: "Log"', 'op: "Log1p"'));
+    const { found } = await compare({ program: dump }, edited);
+    expect(found.map(({ node: { name } }) => name)).toEqual(["log", "loss"]);
+  });
+
   /** A dump of two runs on different feeds. */
   async function dumpOf(program: string, options: object = {}) {
     const root = join(scratchFolder(), "dump");
