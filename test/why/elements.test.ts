@@ -29,6 +29,12 @@ const CASES: Record<string, [number[], number[], ...string[]]> = {
     ops("w = OnesLike(b)", ["out = Conv2D(a, w)", window([1, 1, 1, 1], "SAME", { dilations: list([1, 2, 2, 1]) })]),
   ],
   depthwise: [[1, 5, 5, 3], [2, 2, 3, 2], ops(["out = DepthwiseConv2dNative(a, b)", window([1, 1, 1, 1], "VALID")])],
+  "a fused MatMul": [
+    [3, 4],
+    [2],
+    constant("w", [1, 2, 3, 4, 5, 6, 7, 8], "DT_FLOAT", [4, 2]),
+    ops(["out = _FusedMatMul(a, w, b)", { num_args: "i: 1", fused_ops: 'list { s: "BiasAdd" }' }]),
+  ],
   AvgPool: [[1, 5, 5, 2], [1], ops(["out = AvgPool(a)", window([1, 2, 2, 1], "SAME", { ksize: list([1, 3, 3, 1]) })])],
   Softmax: [[5, 3], [1], ops("out = Softmax(a)")],
   Select: [[3, 2], [3, 2], ints("pick", [1, 0, 1]), ops("rows = Greater(pick, #0)", "out = Select(rows, a, b)")],

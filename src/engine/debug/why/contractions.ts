@@ -102,7 +102,7 @@ const convolution: Reacher = (site) => {
   const [depth, outDepth] = filter.slice(-2);
   const groups = inShape[inShape.length - 1] / depth;
   const firstOfGroup = Math.floor(channel / (outDepth / groups)) * depth;
-  const pairs: [inChannel: number, weight: number][] = node.op.startsWith("Depthwise")
+  const pairs: [inChannel: number, weight: number][] = node.op.includes("Depthwise")
     ? [[Math.floor(channel / outDepth), channel]]
     : Array.from({ length: depth }, (_, index) => [firstOfGroup + index, index * outDepth + channel]);
   return {
@@ -127,6 +127,17 @@ const pooling: Reacher = (site) => {
   return { form: "reduction", parts: [[0, taps.map(([, start]) => start + channel * channelStride)]] };
 };
 
+/** A fused op goes on to add a bias and more, so its products are the whole story only where they hold the NaN. */
+function fused(reacher: Reacher): Reacher {
+  return (site) => {
+    const reach = Number.isNaN(site.output.data[site.position]) ? reacher(site) : undefined;
+    const holdsNan = reach?.parts.some(([slot, positions]) =>
+      Array.from(positions).some((position) => Number.isNaN(site.inputs[slot].data[position])),
+    );
+    return holdsNan ? reach : undefined;
+  };
+}
+
 export const CONTRACTIONS: Readonly<Record<string, Reacher>> = {
   MatMul: matMul("transpose_a", "transpose_b"),
   BatchMatMul: matMul("adj_x", "adj_y"),
@@ -136,6 +147,9 @@ export const CONTRACTIONS: Readonly<Record<string, Reacher>> = {
   Conv2D: convolution,
   Conv3D: convolution,
   DepthwiseConv2dNative: convolution,
+  _FusedMatMul: fused((site) => CONTRACTIONS.MatMul({ ...site, inputs: site.inputs.slice(0, 2) })),
+  _FusedConv2D: fused(convolution),
+  FusedDepthwiseConv2dNative: fused(convolution),
   MaxPool: pooling,
   MaxPoolV2: pooling,
   MaxPool3D: pooling,
