@@ -156,7 +156,9 @@ function drawBox(
     kind !== "node" &&
       marks.breakpoint &&
       svgElement("circle", { class: `inner-breakpoint ${marks.breakpoint}`, cx: 4, cy: 2, r: 4.5 }),
+    // In a loop, a node on the path may have been clean so far. A tick would read as if it will stay so.
     marks.health &&
+      !(marks.isOnPath && marks.health === "clean") &&
       svgElement("path", { class: `health ${marks.health}`, transform: at(width - 13), d: HEALTH_SIGNS[marks.health] }),
     marks.isCurrent && svgElement("path", { class: "pointer", transform: at(-7), d: "M-13 -6h7l6 6l-6 6h-7z" }),
     tag &&

@@ -84,7 +84,9 @@ function toElk(boxes: readonly Box[], links: readonly Link[], widthOf: (box: Box
       ...PACKED,
       "elk.padding": `[top=${HEADER_HEIGHT + PADDING},left=${PADDING},bottom=${PADDING},right=${PADDING}]`,
     };
-    const node: ElkNode = box.isOpen ? { id, children: [], edges: [], layoutOptions } : { id, width, height: BOX_HEIGHT };
+    const node: ElkNode = box.isOpen
+      ? { id, children: [], edges: [], layoutOptions }
+      : { id, width, height: BOX_HEIGHT };
     if (box.kind === "library")
       node.layoutOptions = { ...node.layoutOptions, "elk.layered.layering.layerConstraint": "LAST_SEPARATE" };
     const around = box.parent === undefined ? [root] : chains[box.parent];
