@@ -136,7 +136,7 @@ export function* tileOf(tensor: Tensor, request: TileRequest): Work<Tile> {
     const values = yield* pooled(tensor, { ...region, start: positionOf(tensor, corner) }, request, columns, bad);
     // Halved, since the width of a float64 range can overflow.
     const [low, width] = [range[0] / 2, range[1] / 2 - range[0] / 2];
-    shades.push(base64Of(Uint8ClampedArray.from(values, (value) => 255 * ((value / 2 - low) / width))));
+    shades.push(base64Of(new Uint8ClampedArray(values.map((value) => 255 * ((value / 2 - low) / width)))));
   }
   return {
     rows,

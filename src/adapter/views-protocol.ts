@@ -7,6 +7,18 @@ import type { DType } from "../engine/tensor/dtype.js";
 import type { BadCounts } from "../engine/tensor/health.js";
 import type { Shape } from "../engine/tensor/shape.js";
 
+/** The requests that set a stopped program going. */
+export const MOTION_REQUESTS: ReadonlySet<string> = new Set([
+  "continue",
+  "next",
+  "stepIn",
+  "stepOut",
+  "stepBack",
+  "reverseContinue",
+  "restartFrame",
+  "tensorstep.run",
+]);
+
 export interface NodeName {
   readonly node: string;
   readonly function?: string;

@@ -12,7 +12,7 @@ import type { Client, Debuggee } from "./debuggee.js";
 import { Progress } from "./progress.js";
 import { badIn, nextBad, tableOf, tileOf } from "./views-elements.js";
 import { HeldTensors } from "./views-held.js";
-import type { NodeName, Status, Subject, ViewRequests } from "./views-protocol.js";
+import { MOTION_REQUESTS, type NodeName, type Status, type Subject, type ViewRequests } from "./views-protocol.js";
 import { RunViews } from "./views-run.js";
 import { explainSubject, nodeNamed, readSubject, scopeBeside, tensorNameOf } from "./views-subject.js";
 
@@ -29,10 +29,7 @@ type Handlers = {
 export const HELD_TENSOR_REQUESTS = ["tile", "nextBad", "badIn", "copy", "save"].map((name) => `tensorstep.${name}`);
 
 /** What these do makes a view's pending work worthless, so they do not wait for it. */
-const INTERRUPTING = new Set([
-  ...["continue", "next", "stepIn", "stepOut", "stepBack", "reverseContinue", "restartFrame", "tensorstep.run"],
-  ...["pause", "restart", "terminate", "disconnect"],
-]);
+const INTERRUPTING = new Set([...MOTION_REQUESTS, "pause", "restart", "terminate", "disconnect"]);
 
 export interface ViewsHost {
   debuggee(): Debuggee;
@@ -47,10 +44,12 @@ export class Views {
   /** The nodes that were ignored by a click. They stay so after a restart. */
   private readonly ignored = new Set<string>();
   private interruption = new AbortController();
+  /** By their arguments, so that requests are interrupted while they still wait their turn. */
+  private readonly signals = new WeakMap<object, AbortSignal>();
 
   readonly handlers: Handlers = {
     "tensorstep.look": (subject) =>
-      this.interruptibly("Reading the tensor", async (signal) => {
+      this.interruptibly("Reading the tensor", subject, async (signal) => {
         const scope = this.scopeOf(subject);
         const look = await this.held.hold(subject.viewer, await readSubject(subject, scope), signal);
         return { ...look, run: scope.event.run };
@@ -64,9 +63,11 @@ export class Views {
     "tensorstep.copy": (area) => ({ text: tableOf(this.held.get(area.id), area) }),
     "tensorstep.save": ({ id, path }) => writeWholeFile(path, encodeNpy(this.held.get(id))),
     "tensorstep.why": (subject) =>
-      this.interruptibly("Tracing the element", (signal) => explainSubject(subject, this.scopeOf(subject), signal)),
+      this.interruptibly("Tracing the element", subject, (signal) =>
+        explainSubject(subject, this.scopeOf(subject), signal),
+      ),
     "tensorstep.history": (subject) =>
-      this.interruptibly("Replaying the runs", async (signal) => {
+      this.interruptibly("Replaying the runs", subject, async (signal) => {
         const scope = this.scopeOf(subject);
         return historyOf(await tensorNameOf(subject, scope), scope, signal);
       }),
@@ -74,9 +75,10 @@ export class Views {
 
     "tensorstep.status": () => this.status(),
     "tensorstep.tensors": (filter) =>
-      this.interruptibly("Listing tensors", (signal) => this.run.tensors(filter, signal)),
-    "tensorstep.inlineValues": ({ source, firstLine, lastLine }) =>
-      this.interruptibly("Reading inline values", async (signal) => {
+      this.interruptibly("Listing tensors", filter, (signal) => this.run.tensors(filter, signal)),
+    "tensorstep.inlineValues": (lines) =>
+      this.interruptibly("Reading inline values", lines, async (signal) => {
+        const { source, firstLine, lastLine } = lines;
         const key = this.client.sources.identify(source, this.host.debuggee().backend.sources);
         return { values: await this.run.inlineValues(key, [firstLine, lastLine], signal) };
       }),
@@ -96,18 +98,27 @@ export class Views {
 
   /** Sees each request as it arrives, before it waits its turn. */
   notice({ command, arguments: args }: DebugProtocol.Request): void {
-    if (INTERRUPTING.has(command) || (command === "cancel" && args?.progressId !== undefined))
+    if (INTERRUPTING.has(command) || (command === "cancel" && args?.progressId !== undefined)) {
       this.interruption.abort(new UserError("It was interrupted."));
+      this.interruption = new AbortController();
+    } else if (args instanceof Object) {
+      this.signals.set(args, this.interruption.signal);
+    }
   }
 
   restoreIgnored(controller: Controller): void {
     controller.setIgnored([...new Set([...controller.ignored, ...this.ignored])]);
   }
 
-  interruptibly<Result>(title: string, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  interruptibly<Result>(
+    title: string,
+    args: object,
+    work: (signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
+    const signal = this.signals.get(args) ?? this.interruption.signal;
+    signal.throwIfAborted();
     const progress = this.client.showsProgress ? new Progress(title, (event) => this.client.send(event)) : undefined;
-    this.interruption = new AbortController();
-    return work(this.interruption.signal).finally(() => progress?.end());
+    return work(signal).finally(() => progress?.end());
   }
 
   private scopeOf({ seenFrom, frameId }: Subject): Scope {

@@ -1,13 +1,12 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
-import type { NodeName, ViewRequests } from "../adapter/views-protocol.js";
+import { MOTION_REQUESTS, type NodeName, type ViewRequests } from "../adapter/views-protocol.js";
 import { messageOf } from "../engine/errors.js";
 import { printable, withoutLinks } from "../engine/wording.js";
 import { DEBUG_TYPE } from "./launching.js";
 
 export type Phase = "running" | "stopped" | "ended";
 
-const MOTIONS = new Set(["continue", "next", "stepIn", "stepOut", "stepBack", "reverseContinue", "restartFrame"]);
 /** A stop comes as several notices, and the editor's own requests should go first. */
 const SETTLING_MS = 60;
 
@@ -32,7 +31,20 @@ export class SessionWatch {
         createDebugAdapterTracker: (session) => {
           this.session = session;
           this.enter(session, "running");
-          return { onDidSendMessage: (message) => this.read(session, message) };
+          // A motion interrupts the views' requests, so it has to be known of before their errors come.
+          let motion: number | undefined;
+          return {
+            onWillReceiveMessage: ({ command, seq }: DebugProtocol.Request) => {
+              if (!MOTION_REQUESTS.has(command) || this.phases.get(session) !== "stopped") return;
+              motion = seq;
+              this.enter(session, "running");
+            },
+            onDidSendMessage: (message) => {
+              const isRefused = message.type === "response" && message.request_seq === motion && !message.success;
+              if (isRefused) this.enter(session, "stopped");
+              else this.read(session, message);
+            },
+          };
         },
       }),
       vscode.debug.onDidTerminateDebugSession((session) => this.enter(session, "ended")),
@@ -87,7 +99,7 @@ export class SessionWatch {
     else if (event === "terminated") this.enter(session, "ended");
     else if (type === "response" && (command === "launch" || command === "restart")) this.loaded.fire();
     else if (event === "invalidated") this.announce();
-    else if (event === "continued" || (type === "response" && success && MOTIONS.has(command)))
+    else if (event === "continued" || (type === "response" && success && MOTION_REQUESTS.has(command)))
       this.enter(session, "running");
   }
 

@@ -20,11 +20,17 @@ class TensorList implements vscode.TreeDataProvider<TensorRow> {
   readonly onDidChangeTreeData = this.changed.event;
   readonly view = vscode.window.createTreeView("tensorstep.tensors", { treeDataProvider: this });
   private filter: TensorFilter = { pattern: "", onlyBad: false };
+  private rows: TensorRow[] = [];
 
   constructor(private readonly watch: SessionWatch) {}
 
   refresh(): void {
     this.changed.fire();
+  }
+
+  clear(): void {
+    this.rows = [];
+    this.refresh();
   }
 
   setFilter(change: Partial<TensorFilter>): void {
@@ -58,19 +64,26 @@ class TensorList implements vscode.TreeDataProvider<TensorRow> {
     if (parent) return [];
     const { view, watch, filter } = this;
     try {
-      if (watch.phase !== "stopped")
-        throw new Error(watch.phase === "running" ? "The program is running." : "The program has ended.");
+      if (watch.phase === "running") return this.staleRows();
       const { rows, matching, total } = await watch.ask("tensors", filter);
       const count = matching < total ? `${withCommas(matching)} of ${withCommas(total)}` : withCommas(total);
       view.description = [count, filter.onlyBad && "with Inf or NaN", filter.pattern && `matching ${filter.pattern}`]
         .filter(Boolean)
         .join(" ");
       view.message = remarkOn(rows.length, matching, total);
-      return [...rows];
+      return (this.rows = [...rows]);
     } catch (error) {
+      if (watch.phase === "running") return this.staleRows();
       [view.description, view.message] = [undefined, asNotice(messageOf(error))];
-      return [];
+      return (this.rows = []);
     }
+  }
+
+  /** The rows stay while the program runs, so that a step does not lose the user's place in the list. */
+  private staleRows(): TensorRow[] {
+    if (this.rows.length > 0) this.view.description = "running; as of the last stop";
+    else this.view.message = "The program is running.";
+    return this.rows;
   }
 
   getTreeItem(row: TensorRow): vscode.TreeItem {
@@ -103,6 +116,7 @@ export function registerTensorList(context: vscode.ExtensionContext, watch: Sess
   context.subscriptions.push(
     list.view,
     watch.onDidChange(() => list.refresh()),
+    watch.onDidLoad(() => list.clear()),
     registerCommand("tensors.filter", () => list.askForPattern()),
     registerCommand("tensors.clearFilter", () => list.setFilter({ pattern: "" })),
     registerCommand("tensors.showBad", () => list.setFilter({ onlyBad: true })),

@@ -53,7 +53,8 @@ export function registerToolbar(context: vscode.ExtensionContext, watch: Session
     const latest = watch.phase === "stopped" ? await watch.ask("status", {}).catch(() => undefined) : undefined;
     status = watch.phase === "stopped" ? latest : undefined;
     void vscode.commands.executeCommand("setContext", "tensorstep.atCulprit", status?.culprit !== undefined);
-    if (!status) return item.hide();
+    if (watch.phase === "ended") return item.hide();
+    if (!status) return void (item.text = "$(sync~spin) Running");
     const { run, runCount } = status;
     const title = runTitle(run) + (runCount && runCount > 1 && run >= 0 ? ` of ${withCommas(runCount)}` : "");
     item.text = `$(sync) ${title}`;

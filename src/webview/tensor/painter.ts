@@ -20,11 +20,16 @@ export interface Placed {
   readonly column: number;
 }
 
-export interface Scene {
+export interface Layer {
+  readonly tiles: readonly Placed[];
+  readonly pool: readonly [rows: number, columns: number];
+}
+
+export interface Scene extends Layer {
+  /** A coarser picture, which shows where tiles have yet to come. */
+  readonly backdrop?: Layer;
   readonly mode: Mode;
   readonly scale: readonly [number, number];
-  readonly tiles: readonly Placed[];
-  readonly pool: readonly [number, number];
   /** The width of the row headers. */
   readonly gutter: number;
   readonly hasAxis: readonly [rows: boolean, columns: boolean];
@@ -37,7 +42,16 @@ export class Painter {
   characterWidth = 7;
   private readonly pen: CanvasRenderingContext2D;
   private bitmaps = new WeakMap<Cells, OffscreenCanvas>();
-  private theme = { font: "", text: "", faint: "", line: "", focus: "", selection: "", isHighContrast: false };
+  private theme = {
+    font: "",
+    text: "",
+    ground: "",
+    faint: "",
+    line: "",
+    focus: "",
+    selection: "",
+    isHighContrast: false,
+  };
 
   constructor(
     private readonly canvas: HTMLCanvasElement,
@@ -52,6 +66,7 @@ export class Painter {
     this.theme = {
       font: `12px ${getComputedStyle(document.body).getPropertyValue("--vscode-editor-font-family")}`,
       text: themeColor("editor.foreground"),
+      ground: themeColor("editor.background"),
       faint: themeColor("descriptionForeground"),
       line: themeColor("contrastBorder") || "rgb(128 128 128 / 0.25)",
       focus: themeColor("focusBorder"),
@@ -79,7 +94,8 @@ export class Painter {
     pen.beginPath();
     pen.rect(0, 0, columns.extent, rows.extent);
     pen.clip();
-    for (const tile of scene.tiles) this.heat(tile, scene);
+    for (const { tiles, pool } of scene.backdrop ? [scene.backdrop, scene] : [scene])
+      for (const tile of tiles) this.heat(tile, pool, scene);
     if (scene.mode === "grid") {
       this.selection(scene);
       this.gridLines();
@@ -91,7 +107,7 @@ export class Painter {
     this.cursor(scene);
   }
 
-  private heat({ cells, row, column }: Placed, { mode, scale, pool }: Scene): void {
+  private heat({ cells, row, column }: Placed, pool: Layer["pool"], { mode, scale }: Scene): void {
     const { pen, rows, columns } = this;
     if (!cells?.shades.length || (mode === "grid" && this.theme.isHighContrast)) return;
     const bitmap = this.bitmaps.get(cells) ?? bitmapOf(cells, mode === "image" ? undefined : heatColors(scale));
@@ -195,7 +211,7 @@ export class Painter {
     [pen.strokeStyle, pen.lineWidth] = [mode === "grid" ? theme.focus : theme.text, 2];
     pen.strokeRect(x + 1, y + 1, width - 2, height - 2);
     // A second line keeps it in sight on any colour.
-    [pen.strokeStyle, pen.lineWidth] = [themeColor("editor.background"), 1];
+    [pen.strokeStyle, pen.lineWidth] = [theme.ground, 1];
     pen.strokeRect(x + 2.5, y + 2.5, width - 5, height - 5);
   }
 

@@ -3,7 +3,7 @@ import { withCommas } from "../../engine/wording.js";
 import { element } from "../shared/dom.js";
 import { onThemeChange } from "../shared/page.js";
 import type { Host } from "./host.js";
-import { CELL_PADDING, HEADER_HEIGHT, Painter, type Placed } from "./painter.js";
+import { CELL_PADDING, HEADER_HEIGHT, type Layer, Painter, type Placed } from "./painter.js";
 import { areaOf, elementAt, lengthOf, type Mode, placeOf, type Plane, scaleOf } from "./plane.js";
 import { Scrollbar } from "./scrollbar.js";
 import { TileCache } from "./tiles.js";
@@ -17,7 +17,7 @@ const TEXT_WIDTHS = [6, 32] as const;
 const TILE_SIZES = { grid: [48, 16], heat: [128, 128], image: [128, 128] } as const;
 /** Elements are pooled into cells of at least so many pixels. */
 const LEAST_CELLS = { grid: 1, heat: 2, image: 1 } as const;
-/** After a step or a zoom, the old picture stays this long for the new one, so that nothing blinks. */
+/** After a step or a slide, the old picture stays this long for the new one, so that nothing blinks. */
 const PATIENCE_MS = 150;
 
 export interface Showing {
@@ -50,7 +50,9 @@ export class Sheet {
   private zoom = 0;
   private gutter = 0;
   private frame: number | undefined;
-  private picture = { key: "", since: 0 };
+  private picture: { key: string; since: number; overview?: Layer } = { key: "", since: 0 };
+  private lastStarts = [0, 0];
+  private isScrollingAcross = false;
 
   constructor(
     private readonly host: Host,
@@ -73,6 +75,7 @@ export class Sheet {
   forgetTiles(): void {
     this.tiles.want([]);
     this.tiles = this.newCache();
+    this.picture = { key: "", since: 0 };
   }
 
   show(showing: Showing | undefined): void {
@@ -172,27 +175,34 @@ export class Sheet {
       image: mode === "image" ? { channelAxis: plane.channelAxis } : undefined,
       withText: mode === "grid",
     });
-    const cornersWithin = (margin: number): [number, number][] =>
-      startsOf(rows, tileRows, margin).flatMap((row) =>
-        startsOf(columns, tileColumns, margin).map((column): [number, number] => [row, column]),
+    const cornersWithin = (rowMargin: number, columnMargin: number): [number, number][] =>
+      startsOf(rows, tileRows, rowMargin).flatMap((row) =>
+        startsOf(columns, tileColumns, columnMargin).map((column): [number, number] => [row, column]),
       );
-    const inSight = cornersWithin(0);
+    const inSight = cornersWithin(0, 0);
     const tiles = inSight.map(([row, column]): Placed => ({
       row,
       column,
       cells: this.tiles.get(requestAt(row, column)),
     }));
-    this.tiles.want([...inSight, ...cornersWithin(1)].map(([row, column]) => requestAt(row, column)));
+    // Fetching ahead goes only the way that the user scrolls, since replies are what limits the speed.
+    const [down, across] = [rows.start - this.lastStarts[0], columns.start - this.lastStarts[1]].map(Math.abs);
+    if (down !== across) this.isScrollingAcross = across > down;
+    this.lastStarts = [rows.start, columns.start];
+    const ahead = this.isScrollingAcross ? cornersWithin(0, 1) : cornersWithin(1, 0);
+    this.tiles.want([...inSight, ...ahead].map(([row, column]) => requestAt(row, column)));
 
     const isComplete = tiles.every(({ cells }) => cells);
-    const key = JSON.stringify(requestAt(0, 0));
+    const key = JSON.stringify([tensor.id, mode, plane, elementAt(plane, through, 0, 0)]);
     if (key !== this.picture.key) this.picture = { key, since: performance.now() };
+    if (isComplete && this.zoom === 0 && mode !== "grid") this.picture.overview = { tiles, pool };
     if (!isComplete && performance.now() < this.picture.since + PATIENCE_MS) return this.redraw();
     this.painter.paint({
       mode,
       scale,
       tiles,
       pool,
+      backdrop: isComplete ? undefined : this.picture.overview,
       gutter: this.gutter,
       hasAxis: [plane.rowAxis !== undefined, plane.columnAxis !== undefined],
       cursor: this.cursor,

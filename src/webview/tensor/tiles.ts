@@ -13,7 +13,8 @@ export interface Cells {
 }
 
 function bytesOf(base64: string): Uint8Array {
-  return Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  const text = atob(base64);
+  return new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
 }
 
 /** The tiles that were used last. It fetches only what the latest frame wanted. */
