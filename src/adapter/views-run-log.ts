@@ -45,7 +45,6 @@ export class RunLog {
   private lastIndex = -Infinity;
   /** An event from beyond the stop. */
   private early: DebugEvent | undefined;
-  private isSpent = false;
   private selection: Selection | undefined;
 
   constructor(
@@ -64,26 +63,28 @@ export class RunLog {
     return this.all;
   }
 
-  canReach(backend: Backend, stop: DebugEvent): boolean {
+  isFor(backend: Backend, stop: DebugEvent): boolean {
     const { run, index } = lastFinished(stop);
     const isSameRun = backend === this.backend && run === this.run && backend.revision === this.revision;
-    return isSameRun && (this.isSpent ? index === this.lastIndex : index >= this.lastIndex);
+    return isSameRun && index >= this.lastIndex;
   }
 
-  async catchUp(stop: DebugEvent, signal: AbortSignal): Promise<void> {
+  /** False if the replay ends first, as a live program's does: it has only what had happened when it began. */
+  async catchUp(stop: DebugEvent, signal: AbortSignal): Promise<boolean> {
     const [pacer, { index }] = [new Pacer(), lastFinished(stop)];
     while (this.lastIndex < index) {
       const next = this.early ?? this.replay.next();
       const event = next instanceof Promise ? await next : next;
-      this.isSpent = !event || event.run !== this.run;
-      this.early = event && event.index > index ? event : undefined;
-      if (!event || this.isSpent || this.early) break;
+      if (event?.run !== this.run) return false;
+      this.early = event.index > index ? event : undefined;
+      if (this.early) break;
       if (event.kind === "runEnd" || event.status !== "running") this.lastIndex = event.index;
       if (event.kind === "op") this.record(event);
       if (pacer.isDue) await pacer.breathe();
       signal.throwIfAborted();
     }
     this.lastIndex = index;
+    return true;
   }
 
   outputsOf(node: GraphNode): LoggedTensor[] {

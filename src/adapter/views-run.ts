@@ -76,7 +76,8 @@ export class RunViews {
 
   async currentLog(signal: AbortSignal): Promise<RunLog> {
     const [{ backend }, { event }] = [this.debuggee(), this.debuggee().requireStop()];
-    if (!this.log?.canReach(backend, event)) this.log = new RunLog(backend, event.run);
+    if (this.log?.isFor(backend, event) && (await this.log.catchUp(event, signal))) return this.log;
+    this.log = new RunLog(backend, event.run);
     await this.log.catchUp(event, signal);
     return this.log;
   }

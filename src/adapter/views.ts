@@ -18,6 +18,8 @@ import { explainSubject, nodeNamed, readSubject, scopeBeside, tensorNameOf } fro
 
 type Then = (action: () => void) => void;
 
+type Task<Result> = (signal: AbortSignal) => Promise<Result>;
+
 type Handlers = {
   [Name in keyof ViewRequests as `tensorstep.${Name}`]: (
     args: Parameters<ViewRequests[Name]>[0],
@@ -49,7 +51,7 @@ export class Views {
 
   readonly handlers: Handlers = {
     "tensorstep.look": (subject) =>
-      this.interruptibly("Reading the tensor", subject, async (signal) => {
+      this.serve("Reading the tensor", subject, async (signal) => {
         const scope = this.scopeOf(subject);
         const look = await this.held.hold(subject.viewer, await readSubject(subject, scope), signal);
         return { ...look, run: scope.event.run };
@@ -63,11 +65,9 @@ export class Views {
     "tensorstep.copy": (area) => ({ text: tableOf(this.held.get(area.id), area) }),
     "tensorstep.save": ({ id, path }) => writeWholeFile(path, encodeNpy(this.held.get(id))),
     "tensorstep.why": (subject) =>
-      this.interruptibly("Tracing the element", subject, (signal) =>
-        explainSubject(subject, this.scopeOf(subject), signal),
-      ),
+      this.serve("Tracing the element", subject, (signal) => explainSubject(subject, this.scopeOf(subject), signal)),
     "tensorstep.history": (subject) =>
-      this.interruptibly("Replaying the runs", subject, async (signal) => {
+      this.serve("Replaying the runs", subject, async (signal) => {
         const scope = this.scopeOf(subject);
         return historyOf(await tensorNameOf(subject, scope), scope, signal);
       }),
@@ -75,9 +75,9 @@ export class Views {
 
     "tensorstep.status": () => this.status(),
     "tensorstep.tensors": (filter) =>
-      this.interruptibly("Listing tensors", filter, (signal) => this.run.tensors(filter, signal)),
+      this.serve("Listing tensors", filter, (signal) => this.run.tensors(filter, signal)),
     "tensorstep.inlineValues": (lines) =>
-      this.interruptibly("Reading inline values", lines, async (signal) => {
+      this.serve("Reading inline values", lines, async (signal) => {
         const { source, firstLine, lastLine } = lines;
         const key = this.client.sources.identify(source, this.host.debuggee().backend.sources);
         return { values: await this.run.inlineValues(key, [firstLine, lastLine], signal) };
@@ -110,15 +110,14 @@ export class Views {
     controller.setIgnored([...new Set([...controller.ignored, ...this.ignored])]);
   }
 
-  interruptibly<Result>(
-    title: string,
-    args: object,
-    work: (signal: AbortSignal) => Promise<Result>,
-  ): Promise<Result> {
-    const signal = this.signals.get(args) ?? this.interruption.signal;
+  interruptibly<Result>(title: string, work: Task<Result>, signal = this.interruption.signal): Promise<Result> {
     signal.throwIfAborted();
     const progress = this.client.showsProgress ? new Progress(title, (event) => this.client.send(event)) : undefined;
     return work(signal).finally(() => progress?.end());
+  }
+
+  private serve<Result>(title: string, args: object, work: Task<Result>): Promise<Result> {
+    return this.interruptibly(title, work, this.signals.get(args));
   }
 
   private scopeOf({ seenFrom, frameId }: Subject): Scope {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { decodeNpy, encodeNpy } from "../../src/engine/formats/npy.js";
 import { Tensor } from "../../src/engine/tensor/tensor.js";
+import { DumpingDebugWrapperSession, Session } from "../../src/library/index.js";
 import { Editor } from "../support/editor.js";
 import { constant, drainingTank, node, placeholder, scratchFile, scratchFolder, textGraph } from "../support/graphs.js";
 
@@ -87,6 +88,32 @@ describe("the tensor viewer's requests", () => {
       [1, 1],
     ]);
     expect(await ask("locate", { node: "root" })).toMatchObject({ line: lineOf("root") });
+  });
+});
+
+describe("the views of a dump", () => {
+  async function atCulprit(watch) {
+    const [program, plain] = [join(scratchFolder(), "dumps"), await Session.open(drainingTank().config.program)];
+    await plain.run("^level/Assign");
+    const session = new DumpingDebugWrapperSession(plain, program, { watchFn: () => watch });
+    for (let run = 0; run < 4; run++) await session.run(["loss", "^train"], { x: [10, 100] });
+    await session.close();
+    return stopped({ program }, { filters: ["culprit"] });
+  }
+
+  it("show the elements that it holds", async () => {
+    const { ask, look, rows } = await atCulprit({});
+    const { id } = (await look("out")).tensor;
+    expect(await ask("copy", { id, corner: [0], rowAxis: 0, rows: 2, columns: 1 })).toEqual({ text: "NaN\n1" });
+    expect(await rows("", true)).toEqual([expect.stringMatching(/^root:0 float32\[2\] 1 NaN/)]);
+  });
+
+  it("say so where it holds only summaries, and still say why", async () => {
+    const { ask, look } = await atCulprit({ debugOps: ["DebugNumericSummary"], tolerateDebugOpCreationFailures: true });
+    const { tensor, lack, description, isBad } = await look("out");
+    expect([tensor, isBad]).toEqual([undefined, true]);
+    expect(`${lack} ${description}`).toMatch(/elements were not recorded.*float32\[2\] 1 NaN/);
+    expect((await ask("why", { expression: "out" })).steps[0].node).toBe("root");
   });
 });
 
