@@ -5,7 +5,7 @@ import { EVENT_LISTENER } from "../../src/engine/grpc/service.js";
 import { GrpcDebugWrapperSession, Session } from "../../src/library/index.js";
 import { Editor } from "../support/editor.js";
 import { constant, drainingTank, node, placeholder, textGraph } from "../support/graphs.js";
-import { attach } from "./support.js";
+import { attach, freeAddresses } from "./support.js";
 
 const gated = { watchFn: () => ({ debugOps: "DebugIdentity(gated_grpc=true)" }) };
 
@@ -74,6 +74,20 @@ describe("attach", () => {
     expect((await once(stream, "error"))[0].message).toMatch(message);
     await (await streamTank(editor.address)).run("drop");
     expect(await editor.outcome()).toBe("breakpoint");
+  });
+
+  it("keeps its port and the program's graph over a restart", async () => {
+    const port = Number((await freeAddresses(1))[0].split(":")[1]);
+    const editor = await attach({ nodes: [{ name: "root", condition: "run == 0" }] }, { port, standInMinutes: 1 });
+    const session = await streamTank(editor.address, gated);
+    const first = session.run("loss", { x: 1 });
+    expect(await editor.outcome()).toBe("breakpoint");
+    await editor.ask("restart");
+    await first;
+    const second = session.run("loss", { x: 1 });
+    expect([await editor.outcome(), await editor.node()]).toEqual(["breakpoint", "root"]);
+    await editor.ask("continue");
+    await second;
   });
 
   it("listens on loopback, and says what is wrong with a port", async () => {

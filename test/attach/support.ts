@@ -12,6 +12,12 @@ export async function attach(setup: Setup = {}, config: object = {}) {
     onTestFinished(() => void vi.unstubAllEnvs());
   }
   const editor = await Editor.debug({ request: "attach", program: "", port: 0, standInMinutes: 0, ...config }, setup);
+  // Asked to end politely, the adapter would write its note again while the folder is being removed.
+  const exited = once(editor.adapter, "exit");
+  onTestFinished(async () => {
+    editor.adapter.kill("SIGKILL");
+    await exited;
+  });
   const [, address, port] = /Listening at (\S+:(\d+))/.exec(editor.output)!;
   return Object.assign(editor, { address, port: Number(port) });
 }

@@ -58,7 +58,9 @@ export class AttachBackend implements Backend {
     const knowledge = inherited ?? noKnowledge();
     const backend = new AttachBackend(knowledge, resolve(config.cwd ?? "."), output);
     const address = { host: config.host, port: await backend.listener.listen(config, inherited ? HANDOVER_MS : 0) };
-    backend.standIn = new StandIn(standInCommand, address, 60 * config.standInMinutes, knowledge);
+    backend.standIn = new StandIn(standInCommand, address, 60 * config.standInMinutes, knowledge, (sentence) =>
+      backend.notices.tell(sentence),
+    );
     if (inherited) {
       backend.listener.lastHeard = performance.now();
       backend.standIn.brief();

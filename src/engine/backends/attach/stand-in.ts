@@ -47,7 +47,7 @@ function readNote(address: Address): Knowledge | undefined {
 /** Tells any stand-in at the address to leave, and returns what it knew. */
 export function dismissStandIn(address: Address): Knowledge | undefined {
   const knowledge = readNote(address);
-  rmSync(notePath(address), { force: true });
+  if (knowledge) rmSync(notePath(address), { force: true });
   return knowledge;
 }
 
@@ -61,13 +61,21 @@ export class StandIn {
     private readonly address: Address,
     readonly seconds: number,
     private readonly knowledge: Knowledge,
+    private readonly warn: (sentence: string) => void,
   ) {}
 
   /** Starts it if need be, and brings its note up to date. */
   brief(): void {
     const { command, address, seconds } = this;
     if (seconds === 0) return;
-    writeNote(address, this.knowledge);
+    try {
+      writeNote(address, this.knowledge);
+    } catch (error) {
+      const reason = (error as NodeJS.ErrnoException).code;
+      return this.warn(
+        `Cannot write ${notePath(address)} (${reason}), so after a detach the program will wait for a listener.`,
+      );
+    }
     const args = [...command.slice(1), address.host, String(address.port), String(seconds)];
     this.process ??= spawn(command[0], args, {
       detached: true,
