@@ -129,6 +129,10 @@ describe("run", () => {
     expect(json("run", program).fetches["after:0"].values).toBe(-2);
   });
 
+  it("takes a signature's key before the handle of a variable of that name", () => {
+    expect(json("run", "examples/tank", "--feed", "steps=0", "--fetch", "level").fetches.level.values).toBe(4);
+  });
+
   it("runs a chain of 100,000 nodes", () => {
     const chain = Array.from({ length: 100_000 }, (_, index) => node(`n${index + 1}`, "Neg", [`n${index}`]));
     expect(json("run", textGraph(constant("n0", 3), chain.join("")).program).fetches["n100000:0"].values).toBe(3);

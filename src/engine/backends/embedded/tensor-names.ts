@@ -74,13 +74,13 @@ export class TensorNames {
     });
   }
 
-  /** Where the user named no signature, the graph's own names come before the default signature's keys. */
+  /** Unless a signature was named, a node comes before the default signature's key. A variable's handle does not. */
   private find(name: string, role: "feed" | "fetch"): Endpoint {
     const keys = role === "feed" ? this.signature?.inputs : this.signature?.outputs;
-    const isNode = this.graph.node(this.parse(name).node) !== undefined;
-    const keyed = this.named !== undefined || !isNode ? keys?.get(name) : undefined;
-    if (keyed || isNode || !keys?.size) return this.inGraph(keyed?.tensor ?? name, role);
-    const hint = didYouMean(this.parse(name).node, [...keys.keys(), ...this.graph.nodes.map((node) => node.name)]);
+    const node = this.graph.node(this.parse(name).node);
+    const keyed = this.named !== undefined || !node || node.op === "VarHandleOp" ? keys?.get(name) : undefined;
+    if (keyed || node || !keys?.size) return this.inGraph(keyed?.tensor ?? name, role);
+    const hint = didYouMean(this.parse(name).node, [...keys.keys(), ...this.graph.nodes.map((other) => other.name)]);
     throw new UserError(
       `The ${role} "${name}" is neither a key of the signature (${listOf([...keys.keys()])}) nor a node of the graph.${hint}`,
     );
