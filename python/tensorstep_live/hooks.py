@@ -97,6 +97,7 @@ class Observers:
             return enable(*args, **kwargs)
 
     def _watch_eager_code(self) -> None:
+        from tensorflow.python.autograph.impl import api as autograph
         from tensorflow.python.eager import backprop
         from tensorflow.python.eager.polymorphic_function import atomic_function
         from tensorflow.python.ops import resource_variable_ops
@@ -130,6 +131,12 @@ class Observers:
             initialize(own, *args, **kwargs)
             if own._cached_graph is not None:
                 calls.graphs[own.name.decode()] = own._cached_graph
+
+        @patch(autograph, "_convert_actual")
+        def _convert(convert: Any, *args: Any) -> Any:
+            converted = convert(*args)
+            stacks.note_source_map(converted.ag_source_map)
+            return converted
 
         @patch(resource_variable_ops.BaseResourceVariable, "__init__")
         def _make_variable(initialize: Any, own: Any, *args: Any, **kwargs: Any) -> None:

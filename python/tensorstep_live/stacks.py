@@ -9,7 +9,7 @@ import sysconfig
 import threading
 import weakref
 from types import FrameType, ModuleType
-from typing import Any, NamedTuple, Tuple
+from typing import Any, Iterable, NamedTuple, Tuple
 
 # File, line and function. A stack has the innermost first.
 Line = Tuple[str, int, str]
@@ -22,6 +22,8 @@ _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 _LAYER_RUNNERS = ("trainer.py", "functional.py", "sequential.py")
 
 _scripts: set[str] = set()
+# Lines of the code that AutoGraph generates, and the lines that they stand for.
+_original_lines: dict[tuple[str, int], Line] = {}
 _layer_stacks: weakref.WeakKeyDictionary[Any, Stack] = weakref.WeakKeyDictionary()
 
 
@@ -61,14 +63,24 @@ def is_library(file: str) -> bool:
     return is_generated or is_installed or is_ours(file)
 
 
+def note_source_map(source_map: Any) -> None:
+    """TensorFlow applies it to stacks itself, but not in the threads of a strategy's replicas."""
+    for generated, original in source_map.items():
+        line = (original.loc.filename, original.loc.lineno, original.function_name or "<lambda>")
+        _original_lines[generated.filename, generated.lineno] = line
+
+
+def _as_written(lines: Iterable[Line]) -> Stack:
+    return tuple(_original_lines.get(line[:2], line) for line in lines if not is_ours(line[0]))
+
+
 def current_stack() -> Stack:
     lines = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if not is_ours(frame.f_code.co_filename):
-            lines.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
+        lines.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
         frame = frame.f_back
-    return tuple(lines)
+    return _as_written(lines)
 
 
 def current_user_line() -> Stack:
@@ -107,8 +119,7 @@ def keras_progress() -> dict[str, Any]:
         if code.co_name in ("fit", "evaluate", "predict") and code.co_filename.endswith("trainer.py"):
             names = frame.f_locals
             facts.setdefault("Keras", code.co_name)
-            facts.setdefault("epoch", names.get("epoch"))
-            facts["epoch"] = names.get("epoch", facts["epoch"])
+            facts["epoch"] = names.get("epoch", facts.get("epoch"))
             facts.setdefault("batch", names.get("begin_step", names.get("step")))
         frame = frame.f_back
     return {name: value for name, value in facts.items() if isinstance(value, (int, str))}
@@ -157,4 +168,4 @@ def origin_of(op: Any) -> Origin | None:
     if forward is not None:
         return gradient_origin(f"{context.forward.name} ({context.forward.type})", forward, context.replica)
     lines = [(frame[0], frame[1], frame[2]) for frame in op.traceback or ()]
-    return origin_in(tuple(line for line in reversed(lines) if not is_ours(line[0])), context)
+    return origin_in(_as_written(reversed(lines)), context)

@@ -48,6 +48,7 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
       inputs: ["float32[3] min 1, max 1", "float32[2] min 1, max 1"],
     });
     expect(exitCode).toBe(1);
+    expect(stderr.match(/printed once/g)).toHaveLength(1);
     expect(stderr).toContain("InvalidArgumentError");
     expect(stderr).not.toContain("_observed_");
 

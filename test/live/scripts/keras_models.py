@@ -52,6 +52,14 @@ def built_in_layer():
     small_model(layer).predict(with_value(x, (9, 0), 500), **QUIETLY)
 
 
+def own_layer():
+    class Normalize(keras.layers.Layer):
+        def call(self, inputs):
+            return inputs / tf.norm(inputs, axis=-1, keepdims=True)  # stop: RealDiv
+
+    small_model(Normalize()).predict(with_value(x, 3, 0), **QUIETLY)
+
+
 def eagerly():
     def loss(y_true, y_pred):
         return y_pred * tf.sqrt(y_true)  # stop: Sqrt
@@ -70,5 +78,6 @@ mirrored()
 compiled_with_several_steps()
 bad_data()
 built_in_layer()
+own_layer()
 eagerly()
 bad_label()

@@ -1,0 +1,39 @@
+import { readFileSync, rmSync } from "node:fs";
+import { dirname, delimiter, join } from "node:path";
+import { afterAll, describe, expect, it, vi } from "vitest";
+import { tensorFlowPython } from "../support/real.js";
+import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
+
+describe.skipIf(!hasWorkbench() || !tensorFlowPython())("a Keras script in VS Code", { timeout: 240_000 }, () => {
+  let workbench: Workbench | undefined;
+  afterAll(() => workbench?.stop());
+
+  it("stops at a breakpoint in the loss after F5, and then on the line that made the Inf", async () => {
+    // With no Python extension and no launch.json, the interpreter comes from PATH.
+    vi.stubEnv("PATH", dirname(tensorFlowPython()) + delimiter + process.env.PATH);
+    workbench = await startWorkbench();
+    const { page, workspace } = workbench;
+    rmSync(join(workspace, ".vscode"), { recursive: true });
+    const lines = readFileSync(join(workspace, "train.py"), "utf8").split("\n");
+    const lineWith = (text: string) => lines.findIndex((line) => line.includes(text)) + 1;
+    const soon = (selector: string) => expect.poll(() => page.locator(selector).innerText(), { timeout: 120_000 });
+    const topFrame = ".debug-call-stack .monaco-list-row.selected";
+
+    await workbench.open();
+    await page.getByRole("treeitem", { name: "train.py" }).dblclick();
+    await page.locator(".editor-instance .view-line").first().waitFor();
+    await quickOpen(page, `:${lineWith("tf.abs")}`, /line/i);
+    await page.keyboard.press("F9");
+    await page.locator(".codicon-debug-breakpoint").first().waitFor();
+    await page.keyboard.press("F5");
+    await soon(topFrame).toMatch(new RegExp(`\\(Sub\\)[^]*train.py\\s+${lineWith("tf.abs")}:`));
+
+    await quickOpen(page, ">Debug: Remove All Breakpoints", "Remove All Breakpoints");
+    await page.keyboard.press("F5");
+    await soon(".exception-widget").toMatch(/\(RealDiv\) made \+Inf in 1 of 16 elements[^]*Keras fit, epoch 0, batch/);
+    await soon(topFrame).toMatch(new RegExp(`train.py\\s+${lineWith("error / actual")}:`));
+    await screenshot(page, "script");
+    await page.keyboard.press("Shift+F5");
+    await page.locator(".debug-toolbar").waitFor({ state: "hidden" });
+  });
+});
