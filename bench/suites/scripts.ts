@@ -6,8 +6,8 @@ import { milliseconds, printTable, ratio } from "../support/race.js";
 
 const SCRIPT = "bench/support/training.py";
 const MODELS = ["MLP", "CNN", "transformer", "embedding"];
-const ROUNDS = 31;
-const STEPS_PER_TURN = 8;
+const ROUNDS = 21;
+const STEPS_PER_TURN = 5;
 const MEMORY_STEPS = 10_000;
 
 interface Lap {
@@ -40,7 +40,9 @@ export async function run(parts: string[]): Promise<void> {
   if (isWanted("memory")) {
     const early = await debugged.train("MLP", 1000);
     const late = await debugged.train("MLP", MEMORY_STEPS);
-    console.log(`Peak memory: ${early.peak.toFixed(0)} MiB, and ${late.peak.toFixed(0)} MiB ${MEMORY_STEPS} steps later`);
+    console.log(
+      `Peak memory: ${early.peak.toFixed(0)} MiB, and ${late.peak.toFixed(0)} MiB ${MEMORY_STEPS} steps later`,
+    );
   }
 
   const models = MODELS.filter(isWanted);
@@ -48,7 +50,7 @@ export async function run(parts: string[]): Promise<void> {
   const trainers = [trainer(python, [SCRIPT]), debugged, trainer(python, [SCRIPT, "check_numerics"])];
   const rows = [];
   for (const model of models) {
-    await Promise.all(trainers.map(({ train }) => train(model, 20)));
+    await Promise.all(trainers.map(({ train }) => train(model, 10)));
     const laps: Lap[][] = trainers.map(() => []);
     for (let round = 0; round < ROUNDS; round++) {
       for (const offset of trainers.keys()) {
@@ -65,6 +67,7 @@ export async function run(parts: string[]): Promise<void> {
       "TensorStep, wall / CPU": cost(1),
       "enable_check_numerics, wall / CPU": cost(2),
     });
+    console.error(Object.values(rows[rows.length - 1]).join("  "));
   }
   for (const { end } of trainers) end();
   printTable(rows);

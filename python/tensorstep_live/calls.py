@@ -35,6 +35,7 @@ class Function:
         self.optionals = [slot for slot, arg in enumerate(outputs) if arg.type == VARIANT]
         # Where the Inf stood in the results that were last shown, so that a mask is not replayed at every call.
         self.shown_pattern: object = None
+        self.has_shown_bad_batch = False
 
 
 class Call(Step):
@@ -89,6 +90,10 @@ class Call(Step):
             if value.is_bad and not (name in old and bad_pattern(old[name].array) == bad_pattern(value.array))
         ]
 
+    def nan_in_batch(self) -> list[Value]:
+        batch = (Value.of(self._taps[index]) for index in self.function.wrapper.batch_taps)
+        return [value for value in batch if value.has_nan]
+
     @property
     def is_spoiled(self) -> bool:
         return any(value and value.is_judged and value.has_nan for _, value in self.before.values())
@@ -117,7 +122,7 @@ class Call(Step):
             if self.error is not None:
                 trace.add(stand_in, body.name, None, [], [], failure=failure_message(self.error))
                 return
-            outputs = []
+            outputs: list[tuple[str, Value | None, Value]] = []
             for slot, (replayed, real) in enumerate(zip(results, self.outputs)):
                 leaves: Sequence[Value | None] = replayed.leaves() if replayed else [None] * len(real.leaves())
                 if real.parts is None and replayed and replayed.parts is not None:
@@ -238,6 +243,9 @@ class CallObserver:
         call.freeze(outputs)
         bad_outputs = [value for value in call.outputs if value.is_bad]
         news = call.newly_bad() + ([] if function.is_half else bad_outputs)
+        # Data with gaps that the model masks would be replayed at every step, so a batch alone counts only once.
+        if not function.has_shown_bad_batch and call.nan_in_batch():
+            news, function.has_shown_bad_batch = news + call.nan_in_batch(), True
         was_shown = self._show(call) if is_wanted else self._show_if_new(call, news)
         self._remember(outputs, call.outputs, call if function.is_half and not call.is_spoiled else None)
         return was_shown

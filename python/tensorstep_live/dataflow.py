@@ -117,7 +117,7 @@ class Dataflow:
                 if self._iterations[loop] == following[-1][1]:
                     self._iterations[loop] += 1
                     for enter, token in self._invariants[loop]:
-                        self._send(enter, token and [token], following)
+                        self._send(enter, [token] if token else None, following)
                 self._send(node, outputs, following)
         else:
             self._send(node, outputs, tag)

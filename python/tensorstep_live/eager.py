@@ -249,7 +249,7 @@ class EagerObserver:
 
     def deliver(self, value: Value | None, fate: str) -> None:
         """Shows how a value came about that has left TensorFlow."""
-        step = value and value.step
+        step = value.step if value else None
         if value is None or step is None or not self.reporter.channel.interest.culprits:
             return
         if getattr(step, "op", None) in INPUT_OPS:

@@ -277,4 +277,4 @@ class SessionObserver:
                 watched.subgraphs[key] = Subgraph(graph, [getattr(element, "op", element) for element in elements], fed)
         subgraph = watched.subgraphs[key]
         tensors = [e for e in elements if hasattr(e, "dtype") and (e.dtype.is_floating or e.dtype.is_complex)]
-        return subgraph and (watched, subgraph, tensors, feeds)
+        return (watched, subgraph, tensors, feeds) if subgraph else None

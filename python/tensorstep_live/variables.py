@@ -72,7 +72,7 @@ class Variables:
         self._last_snapshot = None
 
     def snapshot(self) -> Snapshot:
-        last = self._last_snapshot and self._last_snapshot()
+        last = self._last_snapshot() if self._last_snapshot else None
         if last is not None and not self._changed:
             return last
         values = dict(last.by_handle) if last else {}

@@ -47,7 +47,7 @@ def _find_usage(
             passed = inputs[1:] if node.op in BRANCHES else inputs
             if node.op in DATASET_LOOPS:
                 captured = inputs[1 + node.state_count :]
-                passed = [None] * (len(inner.arguments) - len(captured)) + captured
+                passed = [*[None] * (len(inner.arguments) - len(captured)), *captured]
             inner_plan = plan.callees[node.name][index] if plan and span else None
             results = _find_usage(library, inner, inner_plan, passed, first_tap + (span.start if span else 0))
             outputs = outputs or results
@@ -80,6 +80,9 @@ class Wrapper:
         self.uninitialized = {index for index in self.variables if not kernels.is_initialized(arguments[index])}
         self.written = [i for i, usage in self.variables.items() if usage.is_written and i not in self.uninitialized]
         self.saved = [index for index in self.written if self.variables[index].is_written_whole]
+        # The batch is tested too, since a fused Relu can turn its NaN into 0.
+        spans = [self.plan.spans[name] for name in self.plan.stashes]
+        self.batch_taps = [index for span in spans for index in range(span.start, span.stop)]
         self.output_count = len(signature.output_arg)
         self.result_count = self.output_count + len(self.plan.taps) + len(self.saved) + 1
         self.name = planner.register(self._build(arguments)).encode()
@@ -125,6 +128,7 @@ class Wrapper:
         results = [Tap(f"{call}:output:{index}", dtype) for index, dtype in enumerate(types)]
 
         tested = [(tap, "") for tap in results[: self.output_count]]
+        tested += [(results[self.output_count + index], "") for index in self.batch_taps]
         for index in self.written:
             usage, device = self.variables[index], arguments[index].device
             if usage.dtype in INEXACT and usage.is_written_whole:

@@ -38,6 +38,7 @@ const CAPABILITIES: DAP.Capabilities = {
   supportsLoadedSourcesRequest: true,
   supportsRestartRequest: true,
   supportsTerminateRequest: true,
+  supportTerminateDebuggee: true,
   supportsCancelRequest: true,
 };
 
@@ -162,9 +163,9 @@ export class TensorStepSession extends DebugSession implements Client {
     this.sendEvent(event);
   }
 
-  /** The base class calls this when the client goes away. */
+  /** The base class calls this when the client goes away. An editor that crashes must not end a script's training. */
   override shutdown(): void {
-    void this.close()
+    void this.close(true)
       .then(() => this.launched?.backend.lingering)
       .finally(() => super.shutdown());
   }

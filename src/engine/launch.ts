@@ -56,7 +56,7 @@ export interface Output {
   program(text: string, stream: "stdout" | "stderr"): void;
   /** A sentence from the debugger itself. */
   notice(text: string): void;
-  /** Whether a script may read this process's standard input. */
+  /** Whether a script gets this process's standard input and signals. */
   readonly sharesInput?: boolean;
 }
 

@@ -10,11 +10,11 @@ const scratch = mkdtempSync(join(tmpdir(), "tensorstep-live-"));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 
 /** Checks that the script stops where its comments say, and that each stop's capsule stops there too, with no Python. */
-async function stopsOf(name: string, python: string) {
+async function stopsOf(name: string, python: string, expectedNotices = /still hold NaN|exit status 1/) {
   const capsules = mkdtempSync(join(scratch, "capsules-"));
   const session = await allStops({ program: script(name), python }, capsules);
   expect(session.stops.map(({ place }) => place)).toEqual(markedStops(name));
-  expect(session.notices.filter((text) => !/still hold NaN|exit status 1/.test(text))).toEqual([]);
+  expect(session.notices.filter((text) => !expectedNotices.test(text))).toEqual([]);
   for (const [index, { place, outputs, reason }] of session.stops.entries()) {
     const { stops } = await allStops({ program: join(capsules, String(index)) });
     // What a capsule cannot compute again, it is fed.
@@ -60,7 +60,7 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
   });
 
   it("finds the culprit in Keras's fit, evaluate and predict", async () => {
-    const { at } = await stopsOf("keras_models.py", python);
+    const { at } = await stopsOf("keras_models.py", python, /still hold NaN|exit status 1|differs.* in loss\/total/);
     expect(at("RealDiv")).toMatchObject({ thread: "replica 1", notes: "This is Keras fit, epoch 0, batch 3." });
     expect(Object.values(at("Log").variables).join()).not.toMatch(/NaN|Inf/);
     expect(at("IteratorGetNext").notes).toBe("It came from the input data. This is Keras evaluate, batch 2.");

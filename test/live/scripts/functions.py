@@ -131,10 +131,6 @@ def eager_result():
     print(float(tf.reduce_sum(tf.math.acos([2.0]))))  # stop: Acos
 
 
-def eager_result_that_only_numpy_reads():
-    np.asarray(tf.concat([tf.math.log([0.0]), [1.0]], 0))  # stop: Log
-
-
 def side_effects():
     @tf.function
     def step(x):
@@ -142,6 +138,10 @@ def side_effects():
         return tf.math.reciprocal(tf.py_function(lambda a: a * 0, [x], tf.float32))  # stop: Reciprocal
 
     step(tf.constant(1.0))
+
+
+def eager_result_that_only_numpy_reads():
+    np.asarray(tf.concat([tf.math.log([0.0]), [1.0]], 0))  # stop: Log
 
 
 def eager_into_function():
@@ -169,7 +169,7 @@ saved_model()
 bad_argument()
 eager_gradient()
 eager_result()
-eager_result_that_only_numpy_reads()
 side_effects()
+eager_result_that_only_numpy_reads()
 eager_into_function()
 failure()

@@ -44,7 +44,9 @@ def compiled_with_several_steps():
 
 
 def bad_data():
-    small_model().evaluate(with_value(x, (18, 1), np.nan), y, **QUIETLY)  # stop: IteratorGetNext
+    # TensorFlow fuses this layer into a kernel that turns NaN into 0.
+    model = small_model(keras.layers.Dense(4, activation="relu"))
+    model.evaluate(with_value(x, (18, 1), np.nan), y, **QUIETLY)  # stop: IteratorGetNext
 
 
 def built_in_layer():

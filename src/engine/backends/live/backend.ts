@@ -39,6 +39,7 @@ export class LiveBackend implements Backend {
   private readonly outputs = new Map<GraphNode, Produced>();
   private stored = new Map<string, Value>();
   private isWaiting = true;
+  private hasStarted = false;
   private isClosed = false;
   private loading: Promise<unknown> = Promise.resolve();
 
@@ -101,7 +102,7 @@ export class LiveBackend implements Backend {
 
   async close(leaveRunning = false): Promise<void> {
     this.isClosed = true;
-    if (leaveRunning) this.script.release();
+    if (leaveRunning && this.hasStarted) this.script.release();
     else await this.script.kill();
   }
 
@@ -171,7 +172,7 @@ export class LiveBackend implements Backend {
 
   private async resume(): Promise<void> {
     if (!this.isWaiting) return;
-    this.isWaiting = false;
+    [this.isWaiting, this.hasStarted] = [false, true];
     await this.loading;
     this.script.send({ kind: "resume" });
   }

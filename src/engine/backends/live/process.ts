@@ -51,7 +51,7 @@ export class ScriptProcess {
     this.readMessages((child.stdio[4] as Readable).on("error", () => {}));
     for (const name of ["stdout", "stderr"] as const)
       child[name]?.setEncoding("utf8").on("data", (text: string) => output.program(asPlainText(text), name));
-    for (const signal of PASSED_SIGNALS) process.once(signal, this.passOn);
+    if (output.sharesInput) for (const signal of PASSED_SIGNALS) process.once(signal, this.passOn);
     const closed = once(child, "close");
     this.ended = once(child, "exit").then(async ([code, signal]) => {
       await Promise.race([closed, delay(LAST_OUTPUT_MS, undefined, { ref: false })]);
@@ -84,7 +84,7 @@ export class ScriptProcess {
     this.finish();
   }
 
-  /** Ctrl+C and a job scheduler's signals are meant for the script too. */
+  /** Where we stand in for `python`, Ctrl+C and a job scheduler's signals are meant for the script too. */
   private readonly passOn = (signal: NodeJS.Signals): void => {
     this.signal(signal);
     if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
