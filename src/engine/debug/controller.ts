@@ -357,7 +357,7 @@ function goalOf(motion: Motion, from: DebugEvent | undefined): (event: DebugEven
   const depth = depthOf(from);
   const thread = from?.kind === "op" ? from.thread : undefined;
   const isInThread = (event: DebugEvent): boolean =>
-    event.kind === "op" && (from?.kind !== "op" || event.thread === thread);
+    event.kind === "op" && (from?.kind !== "op" || isRunning(from) || event.thread === thread);
   switch (motion) {
     case "continue":
       return () => false;

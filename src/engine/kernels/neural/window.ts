@@ -2,7 +2,7 @@ import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import { Collector } from "../../simd/scratch.js";
 import { canSlide, type Images, type WindowAxis } from "../../simd/window.js";
-import { formatShape, sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
+import { formatShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { allocate, type Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { unfilled } from "../vectorized/blocks.js";
