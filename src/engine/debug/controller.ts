@@ -8,6 +8,7 @@ import { type Breakpoint, Breakpoints } from "./breakpoints.js";
 import type { Origin, Verdict } from "./culprit.js";
 import { Judge } from "./judge.js";
 import { Scope } from "./scope.js";
+import { describeCulprit } from "./sentences.js";
 
 export const EXCEPTION_FILTERS = ["culprit", "has_inf_or_nan", "op_error"] as const;
 export type ExceptionFilter = (typeof EXCEPTION_FILTERS)[number];
@@ -126,6 +127,8 @@ export class Controller {
       if (!event) return undefined;
       if (event.kind === "runEnd") {
         this.listener.verdict?.(this.judge.soFar());
+        const passed = this.filters.has("culprit") && this.judge.culpritBeforeChange();
+        if (passed) this.listener.notice?.(`The culprit lies before the change: ${describeCulprit(passed)}`);
         if (event.hasFailed) continue;
       } else if (this.mayStopAt(event)) {
         const stop = await this.stopAt(event, "forwards");
@@ -194,9 +197,11 @@ export class Controller {
 
   /** Replaces a tensor or variable from here on. */
   async change(target: ChangeTarget, value: Tensor): Promise<void> {
-    if (!this.backend.change) throw new UserError("Values cannot be changed in this session.");
-    await this.backend.change(target, value);
-    this.judge.forgetVerdict();
+    const { backend, current } = this;
+    if (!backend.change || !current) throw new UserError("Values cannot be changed in this session.");
+    const old = "variable" in target ? backend.variables().find(({ name }) => name === target.variable) : undefined;
+    await backend.change(target, value);
+    this.judge.observeChange(current, target, old?.value, value);
   }
 
   private begin(isStepping: boolean): void {

@@ -58,20 +58,27 @@ interface BadSource {
   readonly taint?: Taint;
 }
 
-/** The bad values that ops were seen to write to variables, which lasts from run to run. */
+/** The bad values that ops were seen to write to variables, or that the user wrote. It lasts from run to run. */
 export class SeenWrites {
   /** The run that is being followed. */
   run = INIT_RUN;
   private readonly writes = new WeakMap<Value, { readonly run: number; readonly taint: Taint }>();
+  private readonly changes = new WeakMap<Value, { readonly run: number; readonly taint: Taint }>();
 
   /** A recording gives the same values again when it is replayed, so what this run or a later one wrote does not count. */
   get(value: Value): Taint | undefined {
+    const change = this.changes.get(value);
+    if (change) return change.run === this.run ? change.taint : { ...change.taint, nan: [], inf: [] };
     const write = this.writes.get(value);
     return write && write.run < this.run ? write.taint : undefined;
   }
 
   set(value: Value, taint: Taint): void {
     if (!this.get(value)) this.writes.set(value, { run: this.run, taint });
+  }
+
+  setChanged(value: Value, taint: Taint): void {
+    this.changes.set(value, { run: this.run, taint });
   }
 }
 
@@ -89,6 +96,8 @@ export class RunTracker {
   private readonly firstOrigins = new Map<GraphNode, Origin>();
   private readonly harmful = new Map<GraphNode, Origin>();
   private readonly warnings = new Map<string, Verdict["warnings"][number]>();
+  /** By slot, for the nodes whose latest outputs are bad. */
+  private readonly latestTaints = new Map<GraphNode, (Taint | undefined)[]>();
   private hasSeenBad = false;
   private failure: OpEvent | undefined;
 
@@ -114,8 +123,26 @@ export class RunTracker {
       this.reach(taint, { kind: "variable", name });
       this.seenWrites.set(value, { ...taint, nan: [], inf: [] });
     }
-    if (this.hasSeenBad) this.carry(event);
+    if (!this.hasSeenBad) return origin;
+    this.carry(event);
+    if (!outputs.some(isBad)) this.latestTaints.delete(event.node);
+    else this.latestTaints.set(event.node, outputs.map((output) => this.taints.get(output)));
     return origin;
+  }
+
+  /** The user's value keeps the origins of the one that it replaces. No op is to blame for what the user added. */
+  observeChange(replaced: Value | { readonly node: GraphNode; readonly slot: number } | undefined, value: Tensor): void {
+    const isOutput = replaced !== undefined && "node" in replaced;
+    const old = isOutput ? this.latestTaints.get(replaced.node)?.[replaced.slot] : replaced && this.taintOf(replaced);
+    const kinds = kindsIn(value);
+    const taint = {
+      ...kinds,
+      nan: kinds.hasNan && old ? old.nan : [],
+      inf: kinds.hasInf && old ? old.inf : [],
+      deliberate: kinds.hasNan ? undefined : old?.deliberate,
+    };
+    if (isBad(value)) this.seenWrites.setChanged(value, taint);
+    if (isOutput) this.latestTaints.get(replaced.node)?.splice(replaced.slot, 1, taint);
   }
 
   /** Whether the run's first origin has done harm, so that nothing later can change the culprit. */

@@ -1,6 +1,8 @@
-import type { DebugEvent } from "../graph/events.js";
+import type { DebugEvent, Position } from "../graph/events.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Value } from "../tensor/value.js";
 import type { Pacer } from "../work.js";
-import type { Backend } from "./backend.js";
+import type { Backend, ChangeTarget } from "./backend.js";
 import { type Origin, RunTracker, SeenWrites, type Verdict } from "./culprit.js";
 import { matcherOfAny, type NodeMatcher } from "./node-pattern.js";
 
@@ -13,6 +15,7 @@ export class Judge {
   private isIgnored: NodeMatcher = () => false;
   private tracker = this.newTracker();
   private foreseen: Verdict | undefined;
+  private lastChange: Position | undefined;
 
   constructor(
     private readonly backend: Backend,
@@ -29,6 +32,20 @@ export class Judge {
     if (this.tracker.hasEnded) this.startOver();
     this.seenWrites.run = event.run;
     return this.tracker.observe(event);
+  }
+
+  /** `oldValue` is a variable's. */
+  observeChange(at: Position, target: ChangeTarget, oldValue: Value | undefined, value: Tensor): void {
+    this.tracker.observeChange("node" in target ? target : oldValue, value);
+    this.lastChange = { run: at.run, index: at.index };
+    this.forgetVerdict();
+  }
+
+  /** This run's culprit, if the program had already come to it when a value was changed. */
+  culpritBeforeChange(): Origin | undefined {
+    const { lastChange } = this;
+    const culprit = lastChange?.run === this.seenWrites.run ? this.soFar().culprit : undefined;
+    return culprit && lastChange && culprit.index <= lastChange.index ? culprit : undefined;
   }
 
   /** The verdict on the current run as far as it has gone. */
@@ -59,7 +76,7 @@ export class Judge {
     this.forgetVerdict();
   }
 
-  forgetVerdict(): void {
+  private forgetVerdict(): void {
     this.foreseen = undefined;
   }
 

@@ -1,0 +1,96 @@
+import { describe, expect, it } from "vitest";
+import { openBackend } from "../../src/engine/backends/open.js";
+import { Controller, type Stop } from "../../src/engine/debug/controller.js";
+import { assign } from "../../src/engine/debug/expression/assign.js";
+import { evaluateText } from "../../src/engine/debug/expression/evaluate.js";
+import { Remarks } from "../../src/engine/debug/find.js";
+import { Scope } from "../../src/engine/debug/scope.js";
+import type { LaunchConfiguration } from "../../src/engine/launch.js";
+import { describeValue } from "../../src/engine/tensor/format.js";
+import { constant, drainingTank, node, placeholder, textGraph, variable } from "../support/graphs.js";
+
+const placeOf = (stop?: Stop) =>
+  stop ? `${stop.reason} at ${stop.event.kind === "op" ? stop.event.node.name : "the end"} in ${stop.event.run}` : "end";
+
+async function debug(config: LaunchConfiguration) {
+  const backend = await openBackend(config, { program() {}, notice() {} });
+  const [said, remarks] = [[] as string[], new Remarks()];
+  const controller = new Controller(backend, {
+    notice: (text) => said.push(text),
+    verdict: (verdict) => said.push(...remarks.add(verdict)),
+  });
+  const scope = () => new Scope(backend, controller.current!);
+  return {
+    controller,
+    said,
+    breakAt: (pattern: string, options = {}) => controller.breakpoints.set("nodes", [{ target: { pattern }, ...options }]),
+    go: async (motion: Parameters<Controller["resume"]>[0] = "continue") => placeOf(await controller.resume(motion)),
+    back: async () => placeOf(await controller.reverse("continue")),
+    set: (target: string, value: string) => assign(target, value, scope(), controller),
+    async show(expression: string) {
+      const { value, note } = await evaluateText(expression, scope());
+      return describeValue(value) + (note ? ` (${note})` : "");
+    },
+  };
+}
+
+const graph = (...nodes: string[]) => ({ program: textGraph(...nodes).program });
+
+describe("after a change", () => {
+  const logs = [constant("x", [0, 0, 1]), node("log", "Log", ["x"]), node("y", "Neg", ["log"])];
+
+  it("the culprit keeps the blame for what a partial repair leaves", async () => {
+    const session = await debug(graph(...logs));
+    expect(await session.go()).toBe("culprit at log in 0");
+    await session.set("out[0]", "1");
+    expect(await session.go()).toBe("end");
+    expect(session.said).toEqual([expect.stringMatching(/log \(Log\) made .* reaches the fetch y:0/)]);
+  });
+
+  it("a full repair leaves no culprit", async () => {
+    const session = await debug(graph(...logs));
+    await session.go();
+    await session.set("out", "1");
+    expect(await session.go()).toBe("end");
+    expect(session.said).toEqual([expect.stringContaining("reaches no fetch")]);
+  });
+
+  it.each(["level", "`level/read`"])("no op is blamed for a NaN that the user put in %s", async (target) => {
+    const session = await debug({ ...drainingTank().config, runs: 3 });
+    session.breakAt("level/read", { hitCondition: "1" });
+    await session.go();
+    await session.set(`${target}[0]`, "nan");
+    expect(await session.go()).toBe("end");
+  });
+
+  it("an op that turns the user's Inf into NaN is the culprit", async () => {
+    const session = await debug(graph(constant("x", [1]), node("y", "Neg", ["x"]), node("gap", "Sub", ["y", "y"])));
+    await session.go("entry");
+    await session.set("x", "inf");
+    expect(await session.go()).toBe("culprit at gap in 0");
+  });
+
+  it("a variable's other Inf stays deliberate", async () => {
+    const config = graph(variable("best", [Infinity, Infinity]), node("y", "Neg", ["best/read"]));
+    const session = await debug({ ...config, runs: 2 });
+    await session.go("entry");
+    await session.set("best[0]", "1");
+    expect(await session.go()).toBe("end");
+  });
+
+  it("an origin that was passed as harmless, and now does harm, is named", async () => {
+    const session = await debug(
+      graph(
+        constant("x", [-1]),
+        node("root", "Sqrt", ["x"]),
+        node("fine", "IsFinite", ["root"]),
+        node("safe", "SelectV2", ["fine", "root", "x"]),
+      ),
+    );
+    session.breakAt("fine");
+    expect(await session.go()).toBe("breakpoint at fine in 0");
+    await session.set("out", "True");
+    expect(await session.go("endOfRun")).toBe("step at the end in 0");
+    expect(session.said).toEqual([expect.stringMatching(/root \(Sqrt\) made NaN .* reaches the fetch safe:0/)]);
+  });
+});
