@@ -94,3 +94,30 @@ describe("after a change", () => {
     expect(session.said).toEqual([expect.stringMatching(/root \(Sqrt\) made NaN .* reaches the fetch safe:0/)]);
   });
 });
+
+describe("a change", () => {
+  it("is refused where no op is left to read it", async () => {
+    const session = await debug(drainingTank().config);
+    session.breakAt("scaled");
+    await session.go();
+    await expect(session.set("root", "1")).rejects.toThrow("would have no effect");
+    expect(await session.go("endOfRun")).toBe("step at the end in 0");
+    await expect(session.set("loss", "1")).rejects.toThrow("would have no effect");
+  });
+
+  it("to a function's argument shows, and adds to the one before", async () => {
+    const library = `library { function {
+      signature { name: "f" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "r" type: DT_FLOAT } }
+      node_def { name: "minus" op: "Neg" input: "a" }
+      node_def { name: "product" op: "Mul" input: "minus:y:0" input: "a" }
+      ret { key: "r" value: "product:z:0" } } }\n`;
+    const session = await debug(graph(constant("x", [1, 1]), node("call", "f", ["x"]), library));
+    session.breakAt("minus");
+    await session.go();
+    await session.set("a[0]", "5");
+    expect(await session.show("a[0]")).toBe("5 (changed)");
+    await session.set("a[1]", "7");
+    await session.go("out");
+    expect(await session.show("sum(call)")).toBe("-12");
+  });
+});

@@ -141,6 +141,9 @@ export class Scope {
     const frames = [...enclosing(this.entry?.frame)];
     if (node.op === "_Arg" && node.functionName !== undefined) {
       const call = frames.find((frame) => frame.name === node.functionName);
+      const changed = call && this.backend.hasChanges ? await this.backend.produced(node) : undefined;
+      if (changed?.changedSlots?.includes(slot) && changed.frame?.id === call?.id)
+        return { name, value: changed.outputs[slot], note: "changed" };
       return { name, value: call?.arguments?.(name) ?? absent("its function is not running") };
     }
     const produced = await this.backend.produced(node);

@@ -24,6 +24,7 @@ const DONE = Tensor.scalar("bool", true);
 interface Activation {
   readonly plan: Plan;
   readonly cells: (Tensor | undefined)[];
+  readonly call?: Frame;
 }
 
 type Events<Result> = Generator<DebugEvent, Result, undefined>;
@@ -51,15 +52,16 @@ export class Execution {
     this.events = this.runProgram();
   }
 
-  /** Gives the consumers that have not run yet another value. Says whether the tensor is part of what is running. */
-  replace(node: GraphNode, slot: number, value: Tensor): boolean {
-    for (const { plan, cells } of this.activations.toReversed()) {
+  /** Gives the consumers that have not run yet another value. Says in which call, or is `undefined` if there are none. */
+  replace(node: GraphNode, slot: number, value: Tensor): { readonly call?: Frame } | undefined {
+    for (const { plan, cells, call } of this.activations.toReversed()) {
       const cell = plan.cellOf(node, slot);
       if (cell === undefined) continue;
+      if (cells[cell] === undefined) break;
       cells[cell] = value;
-      return true;
+      return { call };
     }
-    return false;
+    return undefined;
   }
 
   private *runProgram(): Events<void> {
@@ -88,11 +90,12 @@ export class Execution {
       if (!(error instanceof RunFailed)) throw error;
       hasFailed = true;
     }
+    this.activations.length = 0;
     yield { kind: "runEnd", run: this.run, index: this.eventCount, fetches, hasFailed };
   }
 
-  private activate(plan: Plan): Activation {
-    const activation = { plan, cells: new Array<Tensor | undefined>(plan.cellCount).fill(undefined) };
+  private activate(plan: Plan, call?: Frame): Activation {
+    const activation = { plan, call, cells: new Array<Tensor | undefined>(plan.cellCount).fill(undefined) };
     this.activations.push(activation);
     return activation;
   }
@@ -205,7 +208,7 @@ export class Execution {
       );
     }
     const plan = this.program.planOf(body);
-    const activation = this.activate(plan);
+    const activation = this.activate(plan, frame);
     body.arguments.forEach(({ node, slot }, index) => {
       const cell = plan.cellOf(body.node(node) as GraphNode, slot);
       if (cell !== undefined) activation.cells[cell] = args[index];

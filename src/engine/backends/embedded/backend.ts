@@ -291,7 +291,12 @@ function apply({ target, value }: Change, execution: Execution, values: RunValue
     const { variables } = execution.state;
     for (const [key, { variable }] of variables)
       if (variable.label === target.variable) variables.set(key, { variable, value });
-  } else if (execution.replace(target.node, target.slot, value)) {
+    return;
+  }
+  const replaced = execution.replace(target.node, target.slot, value);
+  if (replaced) {
+    // A function's argument has no event of its own.
+    if (target.node.op === "_Arg") values?.record({ node: target.node, outputs: [value], frame: replaced.call });
     values?.replace(target.node.def, target.slot, value);
   } else {
     throw new UserError(

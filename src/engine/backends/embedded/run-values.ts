@@ -18,7 +18,7 @@ export class RunValues {
     return this.entries.get(node);
   }
 
-  record({ node, outputs, frame }: OpEvent): void {
+  record({ node, outputs, frame }: Pick<OpEvent, "node" | "outputs" | "frame">): void {
     this.bytes -= bytesOf(this.entries.get(node.def));
     const entry = { outputs, frame };
     const fits = this.bytes + bytesOf(entry) <= this.budget || node.def === this.favourite;
