@@ -121,3 +121,30 @@ describe("a change", () => {
     expect(await session.show("sum(call)")).toBe("-12");
   });
 });
+
+describe("hit counts", () => {
+  it("forget the hits of a future that a change dropped", async () => {
+    const session = await debug({ ...drainingTank().config, runs: 3 });
+    session.breakAt("root", { condition: "level[0] < 1", hitCondition: "1" });
+    expect(await session.go()).toBe("breakpoint at root in 2");
+    await session.controller.goto(0);
+    await session.set("level[0]", "1");
+    expect(await session.go()).toBe("breakpoint at root in 1");
+  });
+
+  it("count from the start when a new breakpoint is first met going backwards", async () => {
+    const session = await debug(drainingTank().config);
+    expect(await session.go()).toBe("culprit at root in 3");
+    session.breakAt("level/read", { hitCondition: "2" });
+    expect(await session.back()).toBe("breakpoint at level/read in 1");
+  });
+
+  it("start anew from before the first hit that was counted", async () => {
+    const session = await debug({ ...drainingTank().config, runs: 3 });
+    await session.controller.goto(2);
+    session.breakAt("root", { hitCondition: ">= 1" });
+    expect(await session.go()).toBe("breakpoint at root in 2");
+    await session.controller.goto(0);
+    expect(await session.go()).toBe("breakpoint at root in 0");
+  });
+});

@@ -18,6 +18,8 @@ export interface BreakpointRequest {
   readonly logMessage?: string;
 }
 
+export type Direction = "forwards" | "backwards";
+
 /** Going over the same ground again must stop at the same hits. So many of them are remembered. */
 const REMEMBERED_HITS = 10_000;
 
@@ -31,8 +33,9 @@ export class Breakpoint {
   private template: Template | undefined;
   private countPasses: ((hits: number) => boolean) | undefined;
   private hits = 0;
-  private lastHit: Position | undefined;
-  private readonly passedAt = new Set<string>();
+  private firstHit: Position | undefined;
+  private latestHits: Position[] = [];
+  private readonly passedAt = new Map<string, Position>();
 
   constructor(
     readonly id: number,
@@ -41,6 +44,11 @@ export class Breakpoint {
 
   get isLogpoint(): boolean {
     return this.template !== undefined;
+  }
+
+  /** Whether it has a hit count, and has counted nothing yet. */
+  get isUncounted(): boolean {
+    return this.countPasses !== undefined && this.hits === 0;
   }
 
   bind(backend: Backend): void {
@@ -65,21 +73,34 @@ export class Breakpoint {
   }
 
   /** Applies the condition, and then the hit count, which counts the hits at which the condition held. */
-  async passes(scope: Scope, at: Position): Promise<boolean> {
+  async passes(scope: Scope, { run, index }: Position, direction: Direction): Promise<boolean> {
     if (this.condition && !(await evaluateCondition(this.condition, scope))) return false;
     if (!this.countPasses) return true;
-    const key = `${at.run}:${at.index}`;
-    if (this.lastHit && comparePositions(at, this.lastHit) <= 0) return this.passedAt.has(key);
-    this.lastHit = { run: at.run, index: at.index };
+    const [at, key] = [{ run, index }, `${run}:${index}`];
+    // It was set later than this, so its count has left these hits out.
+    if (direction === "forwards" && this.firstHit && comparePositions(at, this.firstHit) < 0) this.forgetHits();
+    const lastHit = this.latestHits.at(-1);
+    if (lastHit && comparePositions(at, lastHit) <= 0) return this.passedAt.has(key);
+    this.firstHit ??= at;
+    if (this.latestHits.push(at) > 2 * REMEMBERED_HITS) this.latestHits.splice(0, REMEMBERED_HITS);
     if (!this.countPasses(++this.hits)) return false;
-    if (this.passedAt.add(key).size > REMEMBERED_HITS)
-      this.passedAt.delete(this.passedAt.values().next().value as string);
+    if (this.passedAt.set(key, at).size > REMEMBERED_HITS)
+      this.passedAt.delete(this.passedAt.keys().next().value as string);
     return true;
   }
 
   forgetHits(): void {
-    [this.hits, this.lastHit] = [0, undefined];
+    [this.hits, this.firstHit, this.latestHits] = [0, undefined, []];
     this.passedAt.clear();
+  }
+
+  /** If that is further back than it remembers, the count starts anew. */
+  forgetHitsAfter(position: Position): void {
+    const kept = this.latestHits.filter((hit) => comparePositions(hit, position) <= 0);
+    if (kept.length === 0) return this.forgetHits();
+    this.hits -= this.latestHits.length - kept.length;
+    this.latestHits = kept;
+    for (const [key, hit] of this.passedAt) if (comparePositions(hit, position) > 0) this.passedAt.delete(key);
   }
 
   message(scope: Scope): Promise<string> {

@@ -4,7 +4,7 @@ import type { Tensor } from "../tensor/tensor.js";
 import { isBad } from "../tensor/value.js";
 import { Pacer } from "../work.js";
 import type { Backend, ChangeTarget, Difference } from "./backend.js";
-import { type Breakpoint, Breakpoints } from "./breakpoints.js";
+import { type Breakpoint, Breakpoints, type Direction } from "./breakpoints.js";
 import type { Origin, Verdict } from "./culprit.js";
 import { Judge } from "./judge.js";
 import { Scope } from "./scope.js";
@@ -159,7 +159,9 @@ export class Controller {
 
     // Each pass replays a stretch of runs twice as long as the last, and keeps the last stop in it.
     let end: Position = from;
-    for (let span = 1; ; span *= 2) {
+    // Hits can only be counted forwards, so a new hit count needs one pass from the start.
+    const mustCount = motion === "continue" && this.breakpoints.all.some(({ isUncounted }) => isUncounted);
+    for (let span = mustCount ? Infinity : 1; ; span *= 2) {
       const firstRun = Math.max(INIT_RUN, from.run - span + 1);
       let found: Stop | undefined;
       const cut = await this.replay(firstRun, end, async (event) => {
@@ -202,6 +204,7 @@ export class Controller {
     const old = "variable" in target ? backend.variables().find(({ name }) => name === target.variable) : undefined;
     await backend.change(target, value);
     this.judge.observeChange(current, target, old?.value, value);
+    for (const breakpoint of this.breakpoints.all) breakpoint.forgetHitsAfter(current);
   }
 
   private begin(isStepping: boolean): void {
@@ -253,13 +256,13 @@ export class Controller {
     );
   }
 
-  private async stopAt(event: OpEvent, direction: "forwards" | "backwards"): Promise<Stop | undefined> {
+  private async stopAt(event: OpEvent, direction: Direction): Promise<Stop | undefined> {
     const scope = new Scope(this.backend, event);
     const breakpoints: Breakpoint[] = [];
     for (const breakpoint of this.breakpoints.at(event)) {
       if (breakpoint.isLogpoint && direction === "backwards") continue;
       try {
-        if (!(await breakpoint.passes(scope, event))) continue;
+        if (!(await breakpoint.passes(scope, event, direction))) continue;
         if (breakpoint.isLogpoint) this.listener.log?.(await breakpoint.message(scope), event);
         else breakpoints.push(breakpoint);
       } catch (error) {
