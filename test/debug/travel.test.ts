@@ -148,3 +148,10 @@ describe("hit counts", () => {
     expect(await session.go()).toBe("breakpoint at root in 0");
   });
 });
+
+it("goto does not hide a culprit that is the first op of its run", async () => {
+  const config = graph(placeholder("x"), node("y", "Neg", ["x"]));
+  const session = await debug({ ...config, feeds: { x: ["NaN"] }, runs: 2 });
+  expect(placeOf(await session.controller.goto(1))).toBe("goto at x in 1");
+  expect(await session.go()).toBe("culprit at x in 1");
+});

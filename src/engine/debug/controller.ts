@@ -325,7 +325,8 @@ export class Controller {
       const event = await this.advance();
       if (!event) return undefined;
       if (!isRunning(event) && comparePositions(event, position) >= 0) {
-        this.unjudged = undefined;
+        // Nothing has judged the op that a goto lands on, so the next motion must.
+        if (stop.reason !== "goto") this.unjudged = undefined;
         return { ...stop, event };
       }
       if (event.kind === "op" && event.status === "failed") return { reason: "op_error", event };
