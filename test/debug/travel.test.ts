@@ -155,3 +155,17 @@ it("goto does not hide a culprit that is the first op of its run", async () => {
   expect(placeOf(await session.controller.goto(1))).toBe("goto at x in 1");
   expect(await session.go()).toBe("culprit at x in 1");
 });
+
+it.each([
+  ["`halves:0`", "`halves:1`"],
+  ["`halves:1`", "`halves:0`"],
+])("a fed output reads as it was fed, though its op also runs (%s first)", async (...order) => {
+  const config = graph(
+    constant("x", [1, 2]),
+    node("halves", "Unpack", ["x"], { num: "i: 2", T: "type: DT_FLOAT" }),
+    node("total", "Add", order.map((name) => name.slice(1, -1))),
+  );
+  const session = await debug({ ...config, feeds: { "halves:0": 10 }, fetches: ["total"] });
+  await session.go("endOfRun");
+  expect([await session.show("`halves:0`"), await session.show("`halves:1`")]).toEqual(["10", "2"]);
+});

@@ -6,6 +6,7 @@ import { Tensor } from "../../tensor/tensor.js";
 /** The latest outputs of each node in one run, within a byte budget. What does not fit is computed again on demand. */
 export class RunValues {
   private readonly entries = new Map<NodeDef, Produced | "evicted">();
+  private readonly fedSlots = new Map<NodeDef, number[]>();
   private bytes = 0;
 
   /** `favourite` is kept whatever its size. */
@@ -18,9 +19,18 @@ export class RunValues {
     return this.entries.get(node);
   }
 
-  record({ node, outputs, frame }: Pick<OpEvent, "node" | "outputs" | "frame">): void {
-    this.bytes -= bytesOf(this.entries.get(node.def));
-    const entry = { outputs, frame };
+  record({ node, outputs, frame, isFed }: Pick<OpEvent, "node" | "outputs" | "frame" | "isFed">): void {
+    const earlier = this.entries.get(node.def);
+    const lastSlot = outputs.length - 1;
+    if (isFed) this.fedSlots.set(node.def, [...(this.fedSlots.get(node.def) ?? []), lastSlot]);
+    const fedSlots = this.fedSlots.get(node.def);
+    let entry: Produced = { outputs, frame };
+    // Each feed has an event, and the node has one more if it also runs. Consumers get what was fed.
+    if (earlier && fedSlots) {
+      if (earlier === "evicted") return;
+      entry = merge(earlier, entry, (slot) => (isFed ? slot !== lastSlot : fedSlots.includes(slot)));
+    }
+    this.bytes -= bytesOf(earlier);
     const fits = this.bytes + bytesOf(entry) <= this.budget || node.def === this.favourite;
     if (fits) this.bytes += bytesOf(entry);
     this.entries.set(node.def, fits ? entry : "evicted");
@@ -37,6 +47,12 @@ export class RunValues {
     this.bytes += bytesOf(changed) - bytesOf(entry);
     this.entries.set(node, changed);
   }
+}
+
+function merge(earlier: Produced, later: Produced, stays: (slot: number) => boolean): Produced {
+  const length = Math.max(earlier.outputs.length, later.outputs.length);
+  const outputs = Array.from({ length }, (_, slot) => (stays(slot) && earlier.outputs[slot]) || later.outputs[slot]);
+  return { ...later, outputs, changedSlots: earlier.changedSlots?.filter(stays) };
 }
 
 function bytesOf(entry: Produced | "evicted" | undefined): number {
