@@ -10,7 +10,9 @@ import { describeValue } from "../../src/engine/tensor/format.js";
 import { constant, drainingTank, node, placeholder, textGraph, variable } from "../support/graphs.js";
 
 const placeOf = (stop?: Stop) =>
-  stop ? `${stop.reason} at ${stop.event.kind === "op" ? stop.event.node.name : "the end"} in ${stop.event.run}` : "end";
+  stop
+    ? `${stop.reason} at ${stop.event.kind === "op" ? stop.event.node.name : "the end"} in ${stop.event.run}`
+    : "end";
 
 async function debug(config: LaunchConfiguration) {
   const backend = await openBackend(config, { program() {}, notice() {} });
@@ -23,7 +25,8 @@ async function debug(config: LaunchConfiguration) {
   return {
     controller,
     said,
-    breakAt: (pattern: string, options = {}) => controller.breakpoints.set("nodes", [{ target: { pattern }, ...options }]),
+    breakAt: (pattern: string, options = {}) =>
+      controller.breakpoints.set("nodes", [{ target: { pattern }, ...options }]),
     go: async (motion: Parameters<Controller["resume"]>[0] = "continue") => placeOf(await controller.resume(motion)),
     back: async () => placeOf(await controller.reverse("continue")),
     set: (target: string, value: string) => assign(target, value, scope(), controller),
@@ -163,7 +166,11 @@ it.each([
   const config = graph(
     constant("x", [1, 2]),
     node("halves", "Unpack", ["x"], { num: "i: 2", T: "type: DT_FLOAT" }),
-    node("total", "Add", order.map((name) => name.slice(1, -1))),
+    node(
+      "total",
+      "Add",
+      order.map((name) => name.slice(1, -1)),
+    ),
   );
   const session = await debug({ ...config, feeds: { "halves:0": 10 }, fetches: ["total"] });
   await session.go("endOfRun");

@@ -126,12 +126,19 @@ export class RunTracker {
     if (!this.hasSeenBad) return origin;
     this.carry(event);
     if (!outputs.some(isBad)) this.latestTaints.delete(event.node);
-    else this.latestTaints.set(event.node, outputs.map((output) => this.taints.get(output)));
+    else
+      this.latestTaints.set(
+        event.node,
+        outputs.map((output) => this.taints.get(output)),
+      );
     return origin;
   }
 
   /** The user's value keeps the origins of the one that it replaces. No op is to blame for what the user added. */
-  observeChange(replaced: Value | { readonly node: GraphNode; readonly slot: number } | undefined, value: Tensor): void {
+  observeChange(
+    replaced: Value | { readonly node: GraphNode; readonly slot: number } | undefined,
+    value: Tensor,
+  ): void {
     const isOutput = replaced !== undefined && "node" in replaced;
     const old = isOutput ? this.latestTaints.get(replaced.node)?.[replaced.slot] : replaced && this.taintOf(replaced);
     const kinds = kindsIn(value);
