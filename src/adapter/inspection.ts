@@ -88,7 +88,9 @@ export class Inspection {
 
   async setVariable({ variablesReference, name, value }: DebugProtocol.SetVariableArguments): Promise<Presented> {
     const { expression, scope } = await this.variables.locate(variablesReference, name);
-    return this.change(expression, value, scope);
+    const changed = await this.change(expression, value, scope);
+    await this.variables.refresh(variablesReference);
+    return changed;
   }
 
   async change(expression: string, value: string, scope: Scope): Promise<Presented> {

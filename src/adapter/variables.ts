@@ -1,6 +1,6 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import { attributesOf } from "../engine/debug/attributes.js";
-import { elementsOf } from "../engine/debug/expression/evaluate.js";
+import { elementsOf, evaluateText } from "../engine/debug/expression/evaluate.js";
 import { describeForwardOp } from "../engine/debug/forward-op.js";
 import type { Reading, Scope } from "../engine/debug/scope.js";
 import { UserError } from "../engine/errors.js";
@@ -24,7 +24,7 @@ type Container =
   | {
       readonly kind: "tensor";
       readonly scope: Scope;
-      readonly reading: Reading;
+      reading: Reading;
       readonly expression: string;
       readonly firstRow: number;
     };
@@ -116,6 +116,12 @@ export class Variables {
     const expression = (await container.list()).find((row) => row.name === name)?.evaluateName;
     if (!expression) throw new UserError(`${name} is not a tensor or a variable.`);
     return { expression, scope };
+  }
+
+  /** After one of its rows was changed. A client may ask for them again by the same reference. */
+  async refresh(variablesReference: number): Promise<void> {
+    const container = this.containers.get(variablesReference);
+    if (container.kind === "tensor") container.reading = await evaluateText(container.expression, container.scope);
   }
 
   private async outputs(scope: Scope): Promise<DebugProtocol.Variable[]> {
