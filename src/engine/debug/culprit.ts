@@ -1,12 +1,13 @@
 import { isVariable } from "../graph/control-flow.js";
-import { type DebugEvent, type Frame, INIT_RUN, type OpEvent, type Position, type RunEnd } from "../graph/events.js";
+import { type DebugEvent, type Frame, type OpEvent, type Position, type RunEnd } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import { isCheck } from "../graph/op-classes.js";
 import type { Resource } from "../kernels/kernel.js";
 import type { BadCounts } from "../tensor/health.js";
 import { Tensor } from "../tensor/tensor.js";
 import { badCountsOf, dtypeOf, isAbsent, isBad, type Value } from "../tensor/value.js";
-import { type BadInput, kindsIn, type Passage, traceFlow } from "./flow.js";
+import { type BadInput, kindsIn, traceFlow } from "./flow.js";
+import { join, mix, type SeenWrites, type Taint, union } from "./taint.js";
 
 /** Where bad values do harm. */
 export interface Sink {
@@ -42,48 +43,13 @@ export interface Verdict {
   readonly isComplete: boolean;
 }
 
-/** The origins behind a value's NaNs and behind its Infs. A node stands in each list once, by its earliest execution. */
-interface Taint {
-  readonly nan: readonly Origin[];
-  readonly inf: readonly Origin[];
-  readonly hasNan: boolean;
-  readonly hasInf: boolean;
-  /** Set if all its bad elements are Inf that was written in this Const. */
-  readonly deliberate?: GraphNode;
-}
-
 interface BadSource {
   readonly input: BadInput;
   /** Absent for a stored value whose writer was not seen. */
   readonly taint?: Taint;
 }
 
-/** The bad values that ops were seen to write to variables, or that the user wrote. It lasts from run to run. */
-export class SeenWrites {
-  /** The run that is being followed. */
-  run = INIT_RUN;
-  private readonly writes = new WeakMap<Value, { readonly run: number; readonly taint: Taint }>();
-  private readonly changes = new WeakMap<Value, { readonly run: number; readonly taint: Taint }>();
-
-  /** A recording gives the same values again when it is replayed, so what this run or a later one wrote does not count. */
-  get(value: Value): Taint | undefined {
-    const change = this.changes.get(value);
-    if (change) return change.run === this.run ? change.taint : { ...change.taint, nan: [], inf: [] };
-    const write = this.writes.get(value);
-    return write && write.run < this.run ? write.taint : undefined;
-  }
-
-  set(value: Value, taint: Taint): void {
-    if (!this.get(value)) this.writes.set(value, { run: this.run, taint });
-  }
-
-  setChanged(value: Value, taint: Taint): void {
-    this.changes.set(value, { run: this.run, taint });
-  }
-}
-
 const CONSTANTS = new Set(["Const", "HostConst"]);
-const ALL_PASS: Passage = { nanAsNan: true, infAsNan: false, infAsInf: true, nanAsInf: false };
 
 /**
  * The culprit rule. It follows bad values through one run's events. A value is known by its identity, so an op that
@@ -255,7 +221,7 @@ export class RunTracker {
   private contentsOf(value: Value): Taint | undefined {
     const key = containerKey(value);
     return key !== undefined
-      ? this.containers.get(key)
+      ? (this.containers.get(key) ?? this.seenWrites.inTable(key))
       : dtypeOf(value) === "variant"
         ? this.taints.get(value)
         : undefined;
@@ -270,8 +236,18 @@ export class RunTracker {
     if (keys.length === 0 && carriers.length === 0) return;
     const taintsOf = (values: readonly Value[]): Taint[] => values.flatMap((value) => this.taintOf(value) ?? []);
     const stored = taintsOf(inputs.filter((input) => dtypeOf(input) !== "bool"));
-    if (stored.length > 0)
-      for (const key of keys) this.containers.set(key, join([...stored, ...[this.containers.get(key) ?? []].flat()]));
+    if (stored.length > 0) {
+      for (const key of keys) {
+        const earlier = this.containers.get(key) ?? this.seenWrites.inTable(key);
+        this.containers.set(key, join(earlier ? [...stored, earlier] : stored));
+      }
+      // A table outlasts the run, so writing to it is like writing to a variable.
+      const table = outputs.length === 0 ? containerIn(inputs[0]) : undefined;
+      if (table?.kind === "table") {
+        this.reach(join(stored), { kind: "variable", name: table.label });
+        this.seenWrites.addToTable(table.key, join(stored));
+      }
+    }
     for (const carrier of carriers) {
       const carried =
         dtypeOf(carrier) === "bool" ? taintsOf(inputs.filter((input) => dtypeOf(input) !== "variant")) : stored;
@@ -306,42 +282,11 @@ export class RunTracker {
   }
 }
 
-function containerKey(value: Value): string | undefined {
+function containerIn(value: Value): Resource | undefined {
   const handle = value instanceof Tensor && value.dtype === "resource" ? value.handles[0] : undefined;
-  return handle && handle.kind !== "variable" ? (handle as Resource).key : undefined;
+  return handle && handle.kind !== "variable" ? (handle as Resource) : undefined;
 }
 
-function mix(taints: readonly (Taint | undefined)[], passages: readonly Passage[]): Pick<Taint, "nan" | "inf"> {
-  let [nan, inf]: (readonly Origin[])[] = [[], []];
-  taints.forEach((taint, index) => {
-    if (!taint) return;
-    const passage = passages[index];
-    if (passage.nanAsNan) nan = union(nan, taint.nan);
-    if (passage.infAsNan) nan = union(nan, taint.inf);
-    if (passage.infAsInf) inf = union(inf, taint.inf);
-    if (passage.nanAsInf) inf = union(inf, taint.nan);
-  });
-  return { nan, inf };
-}
-
-function join(taints: readonly Taint[]): Taint {
-  if (taints.length === 1) return taints[0];
-  return {
-    ...mix(
-      taints,
-      taints.map(() => ALL_PASS),
-    ),
-    hasNan: taints.some((taint) => taint.hasNan),
-    hasInf: taints.some((taint) => taint.hasInf),
-    deliberate: taints.every((taint) => taint.deliberate) ? taints[0].deliberate : undefined,
-  };
-}
-
-function union(a: readonly Origin[], b: readonly Origin[]): readonly Origin[] {
-  if (a === b || b.length === 0) return a;
-  if (a.length === 0) return b;
-  const earliest = new Map(a.map((origin) => [origin.node, origin]));
-  for (const origin of b)
-    if (origin.index < (earliest.get(origin.node)?.index ?? Infinity)) earliest.set(origin.node, origin);
-  return [...earliest.values()];
+function containerKey(value: Value): string | undefined {
+  return containerIn(value)?.key;
 }

@@ -3,8 +3,9 @@ import type { Tensor } from "../tensor/tensor.js";
 import type { Value } from "../tensor/value.js";
 import type { Pacer } from "../work.js";
 import type { Backend, ChangeTarget } from "./backend.js";
-import { type Origin, RunTracker, SeenWrites, type Verdict } from "./culprit.js";
+import { type Origin, RunTracker, type Verdict } from "./culprit.js";
 import { matcherOfAny, type NodeMatcher } from "./node-pattern.js";
+import { SeenWrites } from "./taint.js";
 
 /** Once the culprit is certain, look-ahead goes on for only so many ops, so that an endless loop cannot hold it. */
 const OPS_AFTER_CERTAINTY = 200_000;
