@@ -145,8 +145,11 @@ export class Sheet {
     const { characterWidth } = this.painter;
     [rows.length, columns.length] = [lengthOf(tensor.shape, plane.rowAxis), lengthOf(tensor.shape, plane.columnAxis)];
     this.gutter = Math.ceil(withCommas(rows.length - 1).length * characterWidth) + 3 * CELL_PADDING;
-    rows.extent = Math.max(1, this.canvas.clientHeight - HEADER_HEIGHT - SCROLLBAR);
-    columns.extent = Math.max(1, this.canvas.clientWidth - this.gutter - SCROLLBAR);
+    // A canvas that is stretched by a fraction of a pixel is blurred.
+    const { clientWidth, clientHeight } = this.element;
+    Object.assign(this.canvas.style, { width: `${clientWidth}px`, height: `${clientHeight}px` });
+    rows.extent = Math.max(1, clientHeight - HEADER_HEIGHT - SCROLLBAR);
+    columns.extent = Math.max(1, clientWidth - this.gutter - SCROLLBAR);
 
     const fits = [rows, columns].map(({ extent, length }) => Math.min(LARGEST_CELL, extent / length));
     const square = Math.max(this.zoom, Math.min(...fits));
