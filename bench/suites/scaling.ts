@@ -125,7 +125,10 @@ export function run(): Promise<void> {
     printTable([
       { Program: "10,000 runs, 4 KB of variables", "Memory held": await training(small, 10_000) },
       { Program: "1,000,000 runs, 4 KB of variables", "Memory held": await training(small, 1_000_000) },
-      { Program: "300 runs, 16 MiB each of variables and constants, 256 MiB for history", "Memory held": await training(large, 300) },
+      {
+        Program: "300 runs, 16 MiB each of variables and constants, 256 MiB for history",
+        "Memory held": await training(large, 300),
+      },
     ]);
   });
 }

@@ -100,6 +100,21 @@ describe("the culprit", () => {
     expect(found).toMatchObject({ culprit: { node: "log" }, secondary: [], absorbed: [] });
   });
 
+  it("is found although it makes a loop endless", () => {
+    const found = find([
+      constant("x", -1),
+      node("error", "Sqrt", ["x"]),
+      node("enter", "Enter", ["error"], { frame_name: 's: "fit"' }),
+      node("current", "Merge", ["enter", "next"]),
+      node("unsettled", "NotEqual", ["current", "current"]),
+      node("cond", "LoopCond", ["unsettled"]),
+      node("switch", "Switch", ["current", "cond"]),
+      node("next", "NextIteration", ["switch:1"]),
+      node("exit", "Exit", ["switch"]),
+    ]);
+    expect(found).toMatchObject({ status: 1, culprit: { node: "error" } });
+  });
+
   it("is not a node that the user ignores", () => {
     const nodes = [constant("x", [0, 1]), node("mask/log", "Log", ["x"]), node("y", "Neg", ["mask/log"])];
     expect(find(nodes, "--ignore", "mask/*")).toMatchObject({ status: 0, culprit: null });

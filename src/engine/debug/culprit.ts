@@ -1,4 +1,4 @@
-import { isVariable } from "../graph/control-flow.js";
+import { FLOW_ROLES, isVariable } from "../graph/control-flow.js";
 import { type DebugEvent, type Frame, type OpEvent, type Position, type RunEnd } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import { isCheck } from "../graph/op-classes.js";
@@ -11,7 +11,7 @@ import { join, mix, type SeenWrites, type Taint, union } from "./taint.js";
 
 /** Where bad values do harm. */
 export interface Sink {
-  readonly kind: "fetch" | "variable" | "check" | "unrecorded";
+  readonly kind: "fetch" | "variable" | "check" | "loop" | "unrecorded";
   readonly name: string;
 }
 
@@ -49,6 +49,9 @@ interface BadSource {
   readonly taint?: Taint;
 }
 
+/** A loop whose condition has been decided by bad values this often is taken to be endless. */
+const ENDLESS_CONDITIONS = 50_000;
+
 const CONSTANTS = new Set(["Const", "HostConst"]);
 
 /**
@@ -65,6 +68,7 @@ export class RunTracker {
   /** By slot, for the nodes whose latest outputs are bad. */
   private readonly latestTaints = new Map<GraphNode, (Taint | undefined)[]>();
   private hasSeenBad = false;
+  private taintedConditions = 0;
   private failure: OpEvent | undefined;
 
   constructor(
@@ -91,6 +95,7 @@ export class RunTracker {
     }
     if (!this.hasSeenBad) return origin;
     this.carry(event);
+    this.watchLoop(event);
     if (!outputs.some(isBad)) this.latestTaints.delete(event.node);
     else
       this.latestTaints.set(
@@ -253,6 +258,18 @@ export class RunTracker {
         dtypeOf(carrier) === "bool" ? taintsOf(inputs.filter((input) => dtypeOf(input) !== "variant")) : stored;
       if (carried.length > 0) this.taints.set(carrier, join(carried));
     }
+  }
+
+  /** A NaN makes `while not converged` endless. It then never reaches a fetch, but it has done harm all the same. */
+  private watchLoop({ node, frame, outputs: [output] }: OpEvent): void {
+    const caller = frame?.caller?.node;
+    const isCondition =
+      caller && FLOW_ROLES.get(caller.op) === "while"
+        ? caller.attrs.given.cond?.func?.name === frame.name
+        : node.op === "LoopCond";
+    const taint = isCondition && output && dtypeOf(output) === "bool" ? this.taints.get(output) : undefined;
+    if (taint && ++this.taintedConditions >= ENDLESS_CONDITIONS)
+      this.reach(taint, { kind: "loop", name: node.op === "LoopCond" ? node.name : (caller ?? node).name });
   }
 
   private fail(event: OpEvent): void {

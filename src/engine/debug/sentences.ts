@@ -34,6 +34,7 @@ function inElements(counts: BadCounts | undefined, size: number | undefined): st
 }
 
 export function describeSink({ kind, name }: Sink): string {
+  if (kind === "loop") return `the condition of the loop ${name}, which does not seem to end`;
   return kind === "check" ? `the failing check ${name}` : `the ${kind} ${name}`;
 }
 
