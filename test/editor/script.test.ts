@@ -1,6 +1,6 @@
 import { readFileSync, rmSync } from "node:fs";
 import { dirname, delimiter, join } from "node:path";
-import { afterAll, describe, expect, it, vi } from "vitest";
+import { afterAll, describe, expect, it, onTestFailed, vi } from "vitest";
 import { tensorFlowPython } from "../support/real.js";
 import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
 
@@ -16,8 +16,12 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("a Keras script in VS Co
     rmSync(join(workspace, ".vscode"), { recursive: true });
     const lines = readFileSync(join(workspace, "train.py"), "utf8").split("\n");
     const lineWith = (text: string) => lines.findIndex((line) => line.includes(text)) + 1;
-    const soon = (selector: string) => expect.poll(() => page.locator(selector).innerText(), { timeout: 120_000 });
-    const topFrame = ".debug-call-stack .monaco-list-row.selected";
+    const soon = (selector: string) =>
+      expect.poll(async () => (await page.locator(selector).allInnerTexts()).join(" | ").replace(/\s+/g, " "), {
+        timeout: 50_000,
+      });
+    const frames = ".debug-call-stack .monaco-list-row";
+    onTestFailed(() => screenshot(page, "failed script"));
 
     await workbench.open();
     await page.getByRole("treeitem", { name: "train.py" }).dblclick();
@@ -26,12 +30,12 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("a Keras script in VS Co
     await page.keyboard.press("F9");
     await page.locator(".codicon-debug-breakpoint").first().waitFor();
     await page.keyboard.press("F5");
-    await soon(topFrame).toMatch(new RegExp(`\\(Sub\\)[^]*train.py\\s+${lineWith("tf.abs")}:`));
+    await soon(frames).toMatch(new RegExp(`^[^|]*\\(Sub\\)[^|]*train.py ${lineWith("tf.abs")}:`));
 
     await quickOpen(page, ">Debug: Remove All Breakpoints", "Remove All Breakpoints");
     await page.keyboard.press("F5");
     await soon(".exception-widget").toMatch(/\(RealDiv\) made \+Inf in 1 of 16 elements[^]*Keras fit, epoch 0, batch/);
-    await soon(topFrame).toMatch(new RegExp(`train.py\\s+${lineWith("error / actual")}:`));
+    await soon(frames).toMatch(new RegExp(`^[^|]*train.py ${lineWith("error / actual")}:`));
     await screenshot(page, "script");
     await page.keyboard.press("Shift+F5");
     await page.locator(".debug-toolbar").waitFor({ state: "hidden" });
