@@ -195,7 +195,8 @@ export class TensorStepSession extends DebugSession implements Client {
         id: 1,
         format: "{_message}",
         variables: { _message: withoutLinks(message) },
-        showUser: ANNOUNCED.has(request.command),
+        // VS Code shows a failed launch in a dialog of its own, but not if this is false.
+        showUser: ["launch", "attach"].includes(request.command) ? undefined : ANNOUNCED.has(request.command),
       };
       Object.assign(response, { success: false, message, body: { error: shown } });
     }
