@@ -11,6 +11,8 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("a Keras script in VS Co
   it("stops at a breakpoint in the loss after F5, and then on the line that made the Inf", async () => {
     // With no Python extension and no launch.json, the interpreter comes from PATH.
     vi.stubEnv("PATH", dirname(tensorFlowPython()) + delimiter + process.env.PATH);
+    // Otherwise VS Code takes PATH from a login shell.
+    vi.stubEnv("VSCODE_CLI", "1");
     workbench = await startWorkbench();
     const { page, workspace } = workbench;
     rmSync(join(workspace, ".vscode"), { recursive: true });
