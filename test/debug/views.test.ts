@@ -4,8 +4,10 @@ import { describe, expect, it } from "vitest";
 import { decodeNpy, encodeNpy } from "../../src/engine/formats/npy.js";
 import { Tensor } from "../../src/engine/tensor/tensor.js";
 import { DumpingDebugWrapperSession, Session } from "../../src/library/index.js";
+import { lineWith, script } from "../live/support.js";
 import { Editor } from "../support/editor.js";
 import { constant, drainingTank, node, placeholder, scratchFile, scratchFolder, textGraph } from "../support/graphs.js";
+import { tensorFlowPython } from "../support/real.js";
 
 async function stopped(config, setup) {
   const editor = await Editor.debug(config, setup);
@@ -114,6 +116,19 @@ describe("the views of a dump", () => {
     expect([tensor, isBad]).toEqual([undefined, true]);
     expect(`${lack} ${description}`).toMatch(/elements were not recorded.*float32\[2\] 1 NaN/);
     expect((await ask("why", { expression: "out" })).steps[0].node).toBe("root");
+  });
+});
+
+describe.skipIf(!tensorFlowPython())("the views of a script", { timeout: 120_000 }, () => {
+  it("keep up with its steps", async () => {
+    const config = { program: script("stepping.py"), python: tensorFlowPython() };
+    const lines = [{ line: lineWith("stepping.py", "x * 2.0"), condition: "run >= 1" }];
+    const { editor, look, rows } = await stopped(config, { lines });
+    expect((await rows())[0]).toBe("while/mul:0 2 (iteration 0)");
+    expect((await look("out")).tensor.statistics.finite.range).toEqual([2, 2]);
+    await editor.move("next");
+    expect((await rows())[0]).toBe("while/add:0 1 (iteration 0)");
+    await editor.ask("disconnect");
   });
 });
 
