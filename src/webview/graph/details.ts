@@ -18,6 +18,11 @@ export class DetailsPane {
 
   constructor(private readonly listener: DetailsListener) {}
 
+  /** Another box's details must not stay while these are fetched, which takes a moment in a large graph. */
+  prepare(box: Box, marks: Marks): void {
+    if (box.id !== this.shownId) this.show(box, marks, { ...box, sections: [] });
+  }
+
   show(box: Box, marks: Marks, { name, caption, sections }: Details): void {
     const { listener } = this;
     const buttons = (): HTMLElement[] => [...this.element.querySelectorAll("button")];

@@ -1,4 +1,4 @@
-import Elk, { type ElkNode, type ElkPoint } from "elkjs/lib/elk-api.js";
+import type { ElkNode, ElkPoint } from "elkjs/lib/elk-api.js";
 import type { Box, Link } from "../../engine/outline/protocol.js";
 
 export const HEADER_HEIGHT = 28;
@@ -44,36 +44,7 @@ const PACKED = {
   "elk.aspectRatio": "1.6",
 };
 
-/** Lays boxes out in a worker. */
-export class Layouter {
-  private readonly script = fetch("layout-worker.js").then(async (reply) => URL.createObjectURL(await reply.blob()));
-  private elk: InstanceType<typeof Elk.default> | undefined;
-  private abandon: (() => void) | undefined;
-
-  /** Resolves to `undefined` if it is cancelled first. */
-  async layOut(
-    boxes: readonly Box[],
-    links: readonly Link[],
-    widthOf: (box: Box) => number,
-  ): Promise<Layout | undefined> {
-    const script = await this.script;
-    this.cancel();
-    const elk = (this.elk ??= new (Elk as unknown as typeof Elk.default)({ workerFactory: () => new Worker(script) }));
-    const abandoned = new Promise<undefined>((resolve) => (this.abandon = () => resolve(undefined)));
-    const laidOut = elk.layout(toElk(boxes, links, widthOf)).finally(() => (this.abandon = undefined));
-    const root = await Promise.race([laidOut, abandoned]);
-    return root && fromElk(root);
-  }
-
-  cancel(): void {
-    if (!this.abandon) return;
-    this.abandon();
-    this.elk?.terminateWorker();
-    this.elk = this.abandon = undefined;
-  }
-}
-
-function toElk(boxes: readonly Box[], links: readonly Link[], widthOf: (box: Box) => number): ElkNode {
+export function toElk(boxes: readonly Box[], links: readonly Link[], widthOf: (box: Box) => number): ElkNode {
   const root: Parent = { id: "root", children: [], edges: [], layoutOptions: { ...PACKED } };
   const nodes: ElkNode[] = [];
   /** For each box, itself and the groups around it, outermost first. */
@@ -105,7 +76,7 @@ function toElk(boxes: readonly Box[], links: readonly Link[], widthOf: (box: Box
   return root;
 }
 
-function fromElk(root: ElkNode): Layout {
+export function fromElk(root: ElkNode): Layout {
   const [places, routes]: [Rectangle[], ElkPoint[][]] = [[], []];
   const visit = ({ children = [], edges = [] }: ElkNode): void => {
     for (const { id, sections = [] } of edges) {

@@ -7,7 +7,8 @@ import { Canvas, ZOOM_STEP } from "./canvas.js";
 import { DetailsPane } from "./details.js";
 import { widthOf } from "./drawing.js";
 import "./graph.css";
-import { type Layout, Layouter } from "./layout.js";
+import type { Layout } from "./layout.js";
+import { Layouter } from "./layouter.js";
 import type { GraphHost, GraphPage, Sight } from "./protocol.js";
 import { Search } from "./search.js";
 
@@ -127,6 +128,7 @@ function select(id: string | undefined): void {
   const index = picture?.boxes.findIndex((box) => box.id === id) ?? -1;
   details.element.hidden = index < 0;
   if (!picture || id === undefined || index < 0) return;
+  details.prepare(picture.boxes[index], picture.marks[index]);
   host.ask("details", { id }).then((found) => {
     if (state.selected === id) details.show(picture.boxes[index], picture.marks[index], found);
   }, warn);
