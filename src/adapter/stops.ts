@@ -3,14 +3,14 @@ import type { Backend } from "../engine/debug/backend.js";
 import type { Stop } from "../engine/debug/controller.js";
 import { describeForwardOp } from "../engine/debug/forward-op.js";
 import { notesAt } from "../engine/debug/notes.js";
-import { describeFirstBad, describeOrigin, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/debug/sentences.js";
+import { describeFirstBad, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/debug/sentences.js";
 import { explainEvent, within } from "../engine/debug/why/explain.js";
 import { causeLines, chainLines } from "../engine/debug/why/explanation.js";
 import { UserError } from "../engine/errors.js";
 import { runLabel } from "../engine/graph/events.js";
-import { printableLines } from "../engine/wording.js";
+import { listOf, printableLines } from "../engine/wording.js";
 
-const SECONDARY_SHOWN = 3;
+const SECONDARY_SHOWN = 2;
 const SECONDS_FOR_WHY = 5;
 
 const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
@@ -61,13 +61,14 @@ export async function exceptionInfo(
     .find((text) => text !== undefined);
   const why = await explainEvent(backend, stop.event, within(SECONDS_FOR_WHY));
   const forward = describeForwardOp(stop.event.node, backend);
+  const secondary = stop.verdict?.secondary.map(({ node }) => node.name) ?? [];
   const details = [
     ...notesAt(stop.event, backend),
     forward && `It is part of the gradient of ${forward}.`,
     ...causeLines(why),
     firstBad && `The first is ${firstBad}.`,
     ...chainLines(why),
-    ...(stop.verdict?.secondary.slice(0, SECONDARY_SHOWN) ?? []).map((origin) => `Later, ${describeOrigin(origin)}.`),
+    secondary.length > 0 && `Later in this run, ${listOf(secondary, SECONDARY_SHOWN)} made more.`,
     backend.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
   ];
   const text = printableLines(details.filter(Boolean).join("\n"));

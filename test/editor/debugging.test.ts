@@ -64,6 +64,14 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     await textsOf(".debug-variables").toContainEqual(
       expect.stringMatching(/^probabilities:0 = float32\[12,3\] min 0, max 1/),
     );
+    // This is the README's picture, so it makes room for the values and the pop-up.
+    const sidebar = (await page.locator(".part.sidebar").boundingBox())!;
+    await page.mouse.move(sidebar.x + sidebar.width, 400);
+    await page.mouse.down();
+    await page.mouse.move(540, 400);
+    await page.mouse.up();
+    await page.keyboard.press("Control+j");
+    await page.locator(".part.panel").waitFor({ state: "hidden" });
     await screenshot(page, "culprit");
     await stopDebugging();
   });

@@ -141,7 +141,9 @@ describe("Python source", () => {
     const { backend, origin } = await find(folder);
     const copy = backend.sources.locate(origin!.node)!.source.generated!;
     expect(copy.text().trim()).toBe(text.trim());
-    expect(backend.sources.bind(script, 7)).toEqual({ refusal: expect.stringContaining("has changed") });
+    expect(backend.sources.bind(script, 7)).toEqual({
+      refusal: expect.stringContaining("differs from the dump's copy"),
+    });
     expect(backend.sources.bind(copy.key, 7)).toMatchObject({ line: 7 });
   });
 
