@@ -28,6 +28,9 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("a Keras script in VS Co
     await workbench.open();
     await page.getByRole("treeitem", { name: "train.py" }).dblclick();
     await page.locator(".editor-instance .view-line").first().waitFor();
+    // Until the extensions have been read, the file is plain text, which takes no breakpoints.
+    await page.locator(".statusbar-item", { hasText: /^\s*Python\s*$/ }).waitFor();
+    await page.getByRole("button", { name: "Debug with TensorStep" }).waitFor();
     await quickOpen(page, `:${lineWith("tf.abs")}`, /line/i);
     await page.keyboard.press("F9");
     await page.locator(".codicon-debug-breakpoint").first().waitFor();
@@ -38,6 +41,7 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("a Keras script in VS Co
     await page.keyboard.press("F5");
     await soon(".exception-widget").toMatch(/\(RealDiv\) made \+Inf in 1 of 16 elements[^]*Keras fit, epoch 0, batch/);
     await soon(frames).toMatch(new RegExp(`^[^|]*train.py ${lineWith("error / actual")}:`));
+    await soon(".debug-variables .monaco-list-row").toMatch(/truediv:0 = float32\[16,1\] 1 \+Inf/);
     await screenshot(page, "script");
     await page.keyboard.press("Shift+F5");
     await page.locator(".debug-toolbar").waitFor({ state: "hidden" });

@@ -62,6 +62,23 @@ describe.skipIf(!tensorFlowPython())("faults", { timeout: 120_000 }, () => {
     expect(status).toBe(7);
   });
 
+  it("finds a NaN that a fused kernel hides with --strict, and saves it with --capsule", () => {
+    const program = write(
+      "hidden.py",
+      "import tensorflow as tf",
+      "@tf.function",
+      "def layer(x):",
+      "    roots = tf.sqrt(x)",
+      "    return tf.nn.relu(tf.nn.bias_add(roots @ tf.ones([2, 2]), tf.ones([2])))",
+      "layer(tf.constant([[-1.0, 1.0]]))",
+    );
+    const found = (...args: string[]) => JSON.parse(tensorstep(["find", ...args, "--json"], { cwd }).stdout);
+    const culprit = { op: "Sqrt", line: 4, nan: 1 };
+    expect(found(program, "--python", python, "--strict", "--capsule", "saved")).toMatchObject({ culprit });
+    expect(found("saved")).toMatchObject({ culprit });
+    expect(found(program, "--python", python, "--capsule", "saved").error).toMatch(/already there/);
+  });
+
   it("says how a script died", async () => {
     const program = write("dies.py", "import os, signal", "os.kill(os.getpid(), signal.SIGKILL)");
     const { notices, exitCode } = await allStops({ program, cwd, python });
