@@ -1,4 +1,4 @@
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, it } from "vitest";
 import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
@@ -123,5 +123,17 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
       fetches: ["loss:0"],
       init: ["init"],
     });
+  });
+
+  it("says why a graph cannot be launched", async () => {
+    const { page, workspace } = workbench;
+    writeFileSync(join(workspace, "broken.pbtxt"), 'node { name: "a" op: "Neg" input: "b" }');
+    await quickOpen(page, ">View: Show Explorer", "Show Explorer");
+    await page.getByRole("treeitem", { name: "broken.pbtxt" }).dblclick();
+    await page.locator(".tab.active", { hasText: "broken.pbtxt" }).waitFor();
+    await quickOpen(page, ">TensorStep: Debug with TensorStep", "Debug with TensorStep");
+    await expect
+      .poll(() => page.locator(".monaco-dialog-box").innerText(), { timeout: 30_000 })
+      .toContain("no node has that name");
   });
 });
