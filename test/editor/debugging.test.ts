@@ -1,6 +1,6 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from "vitest";
 import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
 
 describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeout: 180_000 }, () => {
@@ -60,9 +60,16 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
       .poll(() => page.locator(".exception-widget").innerText(), { timeout: 30_000 })
       .toMatch(/cross_entropy\/Log \(Log\) made -Inf in 1 of 36 elements in run 8/);
     await textsOf(".debug-watch").toContain("min(probabilities) = 0");
-    await rows(".debug-variables").filter({ hasText: "Inputs" }).click();
-    await textsOf(".debug-variables").toContainEqual(
-      expect.stringMatching(/^probabilities:0 = float32\[12,3\] min 0, max 1/),
+    // The panel is rebuilt a moment after a stop, which undoes a click that came too soon.
+    await vi.waitFor(
+      async () => {
+        const inputs = rows(".debug-variables").filter({ hasText: "Inputs" });
+        if ((await inputs.getAttribute("aria-expanded")) === "false") await inputs.click();
+        expect((await rows(".debug-variables").allInnerTexts()).join()).toMatch(
+          /probabilities:0\s*=\s*float32\[12,3\] min 0, max 1/,
+        );
+      },
+      { timeout: 30_000, interval: 1000 },
     );
     // This is the README's picture, so it makes room for the values and the pop-up.
     const sidebar = (await page.locator(".part.sidebar").boundingBox())!;
@@ -86,6 +93,16 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     await screenshot(page, "walkthrough");
     await stopDebugging();
     await quickOpen(page, ">View: Close All Editor Groups", "Close All Editor Groups");
+  });
+
+  it("shows the pop-up in a SavedModel's generated text, with no editor open before", async () => {
+    const { page } = workbench;
+    await quickOpen(page, "debug Tank", "Tank");
+    await expect
+      .poll(() => page.locator(".exception-widget").innerText(), { timeout: 15_000 })
+      .toContain("in run 2, iteration 2");
+    await screenshot(page, "saved-model");
+    await stopDebugging();
   });
 
   it("debugs the open graph with no launch.json, and says that the feeds are generated", async () => {
