@@ -68,7 +68,7 @@ export async function exceptionInfo(
     ...causeLines(why),
     firstBad && `The first is ${firstBad}.`,
     ...chainLines(why),
-    secondary.length > 0 && `Later in this run, ${listOf(secondary, SECONDARY_SHOWN)} made more.`,
+    secondary.length > 0 && `Secondary origins: ${listOf(secondary, SECONDARY_SHOWN)}.`,
     backend.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
   ];
   const text = printableLines(details.filter(Boolean).join("\n"));

@@ -77,6 +77,7 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     await page.mouse.down();
     await page.mouse.move(540, 400);
     await page.mouse.up();
+    await page.mouse.move(300, 480);
     await page.keyboard.press("Control+j");
     await page.locator(".part.panel").waitFor({ state: "hidden" });
     await screenshot(page, "culprit");
