@@ -33,8 +33,13 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
     // F9 does nothing until the editor has registered the extension's language.
     await page.locator(".statusbar", { hasText: "TensorFlow Text Proto" }).waitFor();
     await quickOpen(page, `:${lines.indexOf('  op: "Softmax"') + 1}`, /line/i);
-    await page.keyboard.press("F9");
-    await page.locator(".codicon-debug-breakpoint").first().waitFor();
+    await vi.waitFor(
+      async () => {
+        await page.keyboard.press("F9");
+        await page.locator(".codicon-debug-breakpoint").first().waitFor({ timeout: 5000 });
+      },
+      { timeout: 60_000 },
+    );
     await page.keyboard.press("F5");
 
     await page.locator(".debug-top-stack-frame-line").first().waitFor({ state: "attached" });

@@ -4,6 +4,7 @@ import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { chromium as playwright, type Page } from "playwright-core";
+import { vi } from "vitest";
 import { chromium, codeServer } from "../support/real.js";
 import { ROOT } from "../support/run.js";
 
@@ -91,6 +92,19 @@ export async function startWorkbench({ installs = true, settings = {} } = {}) {
     async open(folder = workspace) {
       await page.goto(`${url}?${new URLSearchParams({ folder })}`);
       await page.locator(".explorer-folders-view .monaco-list-row").first().waitFor();
+      // F5 and F9 are dropped until the editor knows of a debugger. Only then does it offer this command.
+      await vi.waitFor(
+        async () => {
+          await page.keyboard.press("F1");
+          await page.locator(".quick-input-widget input").fill(">Debug: Start Debugging", { timeout: 2000 });
+          await page
+            .locator(".quick-input-list .monaco-list-row", { hasText: "Debug: Start Debugging" })
+            .first()
+            .waitFor({ timeout: 2000 })
+            .finally(() => page.keyboard.press("Escape"));
+        },
+        { timeout: 90_000 },
+      );
     },
     async stop() {
       await browser.close();
