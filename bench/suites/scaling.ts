@@ -49,7 +49,7 @@ async function stepping(program: string): Promise<Contender> {
   const [frames, variables] = [new Frames(() => new ClientSources({})), new Variables()];
   return repeated(async () => {
     const { event } = (await controller.resume("over")) as Stop;
-    const [top] = frames.page(controller.backend, event, 0, 20).stackFrames;
+    const [top] = frames.page(controller, event, 0, 20).stackFrames;
     for (const scope of variables.scopes(frames.scopeOf(top.id))) await variables.children(scope);
     frames.clear();
     variables.clear();

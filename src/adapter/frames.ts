@@ -1,10 +1,11 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
-import type { Backend, SourceLocation } from "../engine/debug/backend.js";
+import type { SourceLocation } from "../engine/debug/backend.js";
+import type { Controller } from "../engine/debug/controller.js";
 import { Scope } from "../engine/debug/scope.js";
 import { type StackEntry, stackOf } from "../engine/debug/stack.js";
 import { isPlumbing } from "../engine/graph/control-flow.js";
 import { type DebugEvent, runLabel } from "../engine/graph/events.js";
-import { nodeLabel } from "../engine/graph/graph.js";
+import { nodeLabel, parseEndpoint } from "../engine/graph/graph.js";
 import { printable } from "../engine/wording.js";
 import { StopHandles } from "./handles.js";
 import type { ClientSources } from "./sources.js";
@@ -34,7 +35,7 @@ export class Frames {
   }
 
   page(
-    backend: Backend,
+    controller: Controller,
     event: DebugEvent | undefined,
     start = 0,
     levels = 0,
@@ -42,7 +43,7 @@ export class Frames {
     const end = start + Math.min(levels || MAX_FRAMES, MAX_FRAMES);
     const stackFrames: DebugProtocol.StackFrame[] = [];
     let count = 0;
-    for (const row of event ? rowsOf(backend, event) : []) {
+    for (const row of event ? rowsOf(controller, event) : []) {
       // A total beyond the page tells the client that there is more, without walking all of it.
       if (count === end) return { stackFrames, totalFrames: end + MAX_FRAMES };
       if (count++ >= start) stackFrames.push(this.toFrame(row));
@@ -63,9 +64,13 @@ export class Frames {
   }
 }
 
-function* rowsOf(backend: Backend, event: DebugEvent): Generator<Row> {
+function* rowsOf({ backend, lastNode }: Controller, event: DebugEvent): Generator<Row> {
   const top = new Scope(backend, event);
-  if (event.kind === "runEnd") return yield { name: `End of ${runLabel(event.run)}`, scope: top };
+  if (event.kind === "runEnd") {
+    // VS Code selects no frame that lacks a source, and its Variables panel would stay empty.
+    const node = backend.node(parseEndpoint(event.fetches[0]?.name ?? "").node) ?? lastNode;
+    return yield { name: `End of ${runLabel(event.run)}`, scope: top, location: node && backend.sources.locate(node) };
+  }
   let previous: StackEntry | undefined;
   for (const entry of stackOf(event)) {
     const { node, frame } = entry;

@@ -48,7 +48,7 @@ export class Inspection {
     const { backend, controller } = this.debuggee();
     const stop = this.debuggee().requireStop();
     const event = (backend.threads?.length ?? 1) > 1 ? controller.lastEventIn(threadId - 1) : stop.event;
-    return this.frames.page(backend, event, startFrame, levels);
+    return this.frames.page(controller, event, startFrame, levels);
   }
 
   async evaluate({

@@ -232,6 +232,19 @@ describe("stepping", () => {
     }
   });
 
+  it("gives the end of a run a line, without which VS Code shows no variables", async () => {
+    const { config, lineOf } = drainingTank();
+    for (const [fetches, shown] of [
+      [["loss"], "loss"],
+      [[], "train"],
+    ] as const) {
+      const editor = await Editor.debug({ ...config, fetches, stopOnEntry: true });
+      await editor.outcome();
+      await editor.move("stepOut");
+      expect(await editor.frames()).toMatchObject([{ source: { path: config.program }, line: lineOf(shown) }]);
+    }
+  });
+
   it("goes over, into and out of a Switch/Merge loop", async () => {
     const editor = await Editor.debug(
       { program: countingLoop(3).program, fetches: ["result"] },

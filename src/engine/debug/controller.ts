@@ -1,5 +1,6 @@
 import { messageOf, UserError } from "../errors.js";
 import { comparePositions, type DebugEvent, INIT_RUN, type OpEvent, type Position } from "../graph/events.js";
+import type { GraphNode } from "../graph/graph.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { isBad } from "../tensor/value.js";
 import { Pacer } from "../work.js";
@@ -53,6 +54,8 @@ export class Controller {
   readonly breakpoints: Breakpoints;
   /** The last event that the back end gave. */
   current: DebugEvent | undefined;
+  /** The node of the last op event, which at the end of a run is the run's last. */
+  lastNode: GraphNode | undefined;
   /** Runs without debugging: only a pause stops the program. */
   isMuted = false;
   private readonly lastByThread = new Map<number, OpEvent>();
@@ -232,6 +235,7 @@ export class Controller {
     if (!event) return undefined;
     if (event.run !== this.current?.run) this.lastByThread.clear();
     if (event.kind === "op" && this.backend.threads) this.lastByThread.set(event.thread ?? 0, event);
+    if (event.kind === "op") this.lastNode = event.node;
     this.current = event;
     this.isUncompared = false;
     this.unjudged = isRunning(event) ? undefined : this.judge.observe(event);

@@ -16,12 +16,21 @@ export function hasInfOrNan(tensor: Tensor): boolean {
   return isInexact(tensor.dtype) && (findingsOf(tensor.data as FloatArray) & NON_FINITE) !== 0;
 }
 
+// The culprit rule, the panels and `why` each ask about the same tensors, which may be huge.
+const counted = new WeakMap<Tensor, BadCounts>();
+
 export function countBad(tensor: Tensor): BadCounts {
   if (!hasInfOrNan(tensor)) return NONE_BAD;
-  const [data, lanes] = [tensor.numbers, lanesOf(tensor.dtype)];
+  let counts = counted.get(tensor);
+  if (!counts) counted.set(tensor, (counts = countIn(tensor.data as FloatArray, lanesOf(tensor.dtype))));
+  return counts;
+}
+
+function countIn(data: FloatArray, lanes: number): BadCounts {
   const counts = { nan: 0, posInf: 0, negInf: 0 };
   for (let i = 0; i < data.length; i += lanes) {
-    const [first, last] = [data[i], data[i + lanes - 1]];
+    const first = data[i];
+    const last = data[i + lanes - 1];
     if (Number.isNaN(first) || Number.isNaN(last)) counts.nan++;
     else if (first === Infinity || last === Infinity) counts.posInf++;
     else if (first === -Infinity || last === -Infinity) counts.negInf++;

@@ -48,14 +48,14 @@ export function elementOf({ value: tensor, birth }: Held, position: number | und
 
 /** The first bad element. It is of the same kind as `like`, if there is such a one. */
 export function badElementOf({ value: tensor, birth }: Held, like = NaN): Element {
-  if (tensor instanceof Tensor) {
-    const first = findBad(tensor);
-    let position = first;
-    while (position >= 0 && position < tensor.size && !Object.is(numberAt(tensor, position), like)) position++;
-    return elementOf({ value: tensor, birth }, position < tensor.size ? position : first);
-  }
   const { nan = 0, posInf = 0, negInf = 0 } = badCountsOf(tensor) ?? {};
   const kinds = [nan && NaN, posInf && Infinity, negInf && -Infinity].filter((kind) => kind !== 0);
+  if (tensor instanceof Tensor) {
+    const first = findBad(tensor);
+    let position = kinds.includes(like) ? first : tensor.size;
+    while (position < tensor.size && !Object.is(numberAt(tensor, position), like)) position++;
+    return elementOf({ value: tensor, birth }, position < tensor.size ? position : first);
+  }
   return { tensor, birth, value: kinds.includes(like) ? like : kinds[0] };
 }
 
