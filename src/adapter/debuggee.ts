@@ -40,7 +40,7 @@ export class Debuggee {
   static async launch(config: LaunchConfiguration, client: Client, signal: AbortSignal): Promise<Debuggee> {
     const progress = progressOf(`Loading ${basename(config.program)}`, client);
     try {
-      const backend = await openBackend(config, outputTo(client), signal);
+      const backend = await openBackend(config, outputTo(client), { signal, followsDump: true });
       if (backend.defaults) client.send(new Event("tensorstep.defaults", backend.defaults));
       return new Debuggee(backend, config, client);
     } finally {

@@ -171,7 +171,7 @@ test("a dump that is still being written is followed, and can be paused", async 
   ].map((part) => ({ ...part, cut: Math.floor(part.bytes.length / 7) }));
   for (const { path, bytes, cut } of parts) writeFileSync(path, bytes.subarray(0, cut));
 
-  const { backend, notices } = await open(folder, new AbortController().signal);
+  const { backend, notices } = await open(folder, true);
   const controller = new Controller(backend);
   const waiting = controller.resume("continue");
   await expect.poll(() => notices.join()).toMatch(/still be being written/);

@@ -44,9 +44,13 @@ export function framed(records: readonly Uint8Array[]) {
   );
 }
 
-export async function open(program: string, signal?: AbortSignal) {
+export async function open(program: string, followsDump = false) {
   const notices: string[] = [];
-  const backend = await openBackend({ program }, { program() {}, notice: (text) => notices.push(text) }, signal);
+  const backend = await openBackend(
+    { program },
+    { program() {}, notice: (text) => notices.push(text) },
+    { followsDump },
+  );
   return { backend, notices };
 }
 
