@@ -15,11 +15,11 @@ import { printable, printableLines, withoutLinks } from "../engine/wording.js";
 import { BreakpointRequests, dataBreakpointInfo, FILTER_DESCRIPTIONS } from "./breakpoints.js";
 import { DebugConsole } from "./console.js";
 import { type Client, Debuggee } from "./debuggee.js";
-import { graphRequests } from "./graph-requests.js";
+import { graphRequests } from "./views/graph-requests.js";
 import { Inspection } from "./inspection.js";
 import { ClientSources } from "./sources.js";
 import { exceptionInfo } from "./stops.js";
-import { HELD_TENSOR_REQUESTS, Views } from "./views.js";
+import { HELD_TENSOR_REQUESTS, Views } from "./views/requests.js";
 
 const CAPABILITIES: DAP.Capabilities = {
   supportsConfigurationDoneRequest: true,

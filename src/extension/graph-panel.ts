@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import * as vscode from "vscode";
-import type { GraphRequests } from "../adapter/graph-session.js";
+import type { GraphRequests } from "../adapter/views/graph-session.js";
 import { isSameFile } from "../engine/formats/same-file.js";
 import type { EditorBreakpoint, OutlineRequests } from "../engine/outline/protocol.js";
 import type { GraphHost, GraphPage, Sight } from "../webview/graph/protocol.js";

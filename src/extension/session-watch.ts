@@ -1,6 +1,6 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
-import { MOTION_REQUESTS, type NodeName, type ViewRequests } from "../adapter/views-protocol.js";
+import { MOTION_REQUESTS, type NodeName, type ViewRequests } from "../adapter/views/protocol.js";
 import { messageOf } from "../engine/errors.js";
 import { printable, withoutLinks } from "../engine/wording.js";
 import { DEBUG_TYPE } from "./launching.js";

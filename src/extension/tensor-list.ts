@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { TensorFilter, TensorRow } from "../adapter/views-protocol.js";
+import type { TensorFilter, TensorRow } from "../adapter/views/protocol.js";
 import { messageOf } from "../engine/errors.js";
 import { plural, printable, withCommas } from "../engine/wording.js";
 import { asLabel, asNotice, registerCommand, type SessionWatch } from "./session-watch.js";

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { NodeName, Status } from "../adapter/views-protocol.js";
+import type { NodeName, Status } from "../adapter/views/protocol.js";
 import { INIT_RUN } from "../engine/graph/events.js";
 import { withCommas } from "../engine/wording.js";
 import { asNotice, registerCommand, type SessionWatch } from "./session-watch.js";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { badIn, nextBad, tableOf, tileOf } from "../../src/adapter/views-elements.js";
-import { statisticsOf } from "../../src/adapter/views-statistics.js";
+import { badIn, nextBad, tableOf, tileOf } from "../../src/adapter/views/elements.js";
+import { statisticsOf } from "../../src/adapter/views/statistics.js";
 import { Tensor } from "../../src/engine/tensor/tensor.js";
 import { finishNow } from "../../src/engine/work.js";
 

@@ -1,4 +1,4 @@
-import type { Area } from "../../adapter/views-protocol.js";
+import type { Area } from "../../adapter/views/protocol.js";
 import { BADGE } from "./painter.js";
 import type { Sheet } from "./sheet.js";
 import { clamp } from "./track.js";

@@ -1,4 +1,4 @@
-import { BAD_BITS } from "../../adapter/views-protocol.js";
+import { BAD_BITS } from "../../adapter/views/protocol.js";
 import { element } from "../shared/dom.js";
 
 export type Rgb = readonly [number, number, number];

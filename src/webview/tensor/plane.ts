@@ -1,4 +1,4 @@
-import type { Area, HeldTensor } from "../../adapter/views-protocol.js";
+import type { Area, HeldTensor } from "../../adapter/views/protocol.js";
 import type { Shape } from "../../engine/tensor/shape.js";
 
 export type Mode = "grid" | "heat" | "image";

@@ -1,4 +1,4 @@
-import type { Look, NodeName, Subject, ViewRequests } from "../../adapter/views-protocol.js";
+import type { Look, NodeName, Subject, ViewRequests } from "../../adapter/views/protocol.js";
 
 export type Target = Pick<Subject, "expression" | "slice" | "seenFrom">;
 

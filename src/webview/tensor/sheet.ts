@@ -1,4 +1,4 @@
-import type { Area, HeldTensor, TileRequest } from "../../adapter/views-protocol.js";
+import type { Area, HeldTensor, TileRequest } from "../../adapter/views/protocol.js";
 import { withCommas } from "../../engine/wording.js";
 import { element } from "../shared/dom.js";
 import { onThemeChange } from "../shared/page.js";

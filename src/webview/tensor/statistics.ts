@@ -1,4 +1,4 @@
-import type { Statistics } from "../../adapter/views-protocol.js";
+import type { Statistics } from "../../adapter/views/protocol.js";
 import { plural, withCommas } from "../../engine/wording.js";
 import { type Child, element } from "../shared/dom.js";
 import { BAD_KINDS, cssOf, heatColors, newBadge } from "./palette.js";

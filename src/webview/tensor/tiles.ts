@@ -1,4 +1,4 @@
-import type { Tile, TileRequest } from "../../adapter/views-protocol.js";
+import type { Tile, TileRequest } from "../../adapter/views/protocol.js";
 
 /** Few enough that a fast scroll leaves no queue of tiles that are already out of sight. */
 const MAX_IN_FLIGHT = 3;

@@ -1,4 +1,4 @@
-import type { Area, HeldTensor } from "../../adapter/views-protocol.js";
+import type { Area, HeldTensor } from "../../adapter/views/protocol.js";
 import { messageOf } from "../../engine/errors.js";
 import { plural } from "../../engine/wording.js";
 import { element, setChildren } from "../shared/dom.js";

@@ -1,4 +1,4 @@
-import type { NodeName } from "../../adapter/views-protocol.js";
+import type { NodeName } from "../../adapter/views/protocol.js";
 import type { Explanation, WhyStep } from "../../engine/debug/why/explanation.js";
 import { type Child, element } from "../shared/dom.js";
 

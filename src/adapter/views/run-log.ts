@@ -1,15 +1,15 @@
-import type { Backend, EventSource } from "../engine/debug/backend.js";
-import { healthOf, isMissing } from "../engine/debug/commands/listing.js";
-import { parseNodePattern } from "../engine/debug/node-pattern.js";
-import { lastFinished } from "../engine/debug/past.js";
-import { type DebugEvent, iterationOf, type OpEvent } from "../engine/graph/events.js";
-import { formatEndpoint, type GraphNode } from "../engine/graph/graph.js";
-import type { NodeDef } from "../engine/graph/messages.js";
-import { describeValue } from "../engine/tensor/format.js";
-import { Tensor } from "../engine/tensor/tensor.js";
-import type { Value } from "../engine/tensor/value.js";
-import { Pacer } from "../engine/work.js";
-import type { TensorFilter, TensorRow } from "./views-protocol.js";
+import type { Backend, EventSource } from "../../engine/debug/backend.js";
+import { healthOf, isMissing } from "../../engine/debug/commands/listing.js";
+import { parseNodePattern } from "../../engine/debug/node-pattern.js";
+import { lastFinished } from "../../engine/debug/past.js";
+import { type DebugEvent, iterationOf, type OpEvent } from "../../engine/graph/events.js";
+import { formatEndpoint, type GraphNode } from "../../engine/graph/graph.js";
+import type { NodeDef } from "../../engine/graph/messages.js";
+import { describeValue } from "../../engine/tensor/format.js";
+import { Tensor } from "../../engine/tensor/tensor.js";
+import type { Value } from "../../engine/tensor/value.js";
+import { Pacer } from "../../engine/work.js";
+import type { TensorFilter, TensorRow } from "./protocol.js";
 
 /** A larger tensor is described at once, so that the log does not hold a whole run's tensors. */
 const HELD_BYTES = 1024;

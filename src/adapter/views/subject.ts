@@ -1,16 +1,16 @@
-import type { Backend } from "../engine/debug/backend.js";
-import { evaluate, evaluateSubscripts, evaluateText, isListItem } from "../engine/debug/expression/evaluate.js";
-import { select, type Selector } from "../engine/debug/expression/indexing.js";
-import { parseExpression } from "../engine/debug/expression/parse.js";
-import { type Reading, Scope } from "../engine/debug/scope.js";
-import type { Explanation } from "../engine/debug/why/explanation.js";
-import { explainReading, explainText } from "../engine/debug/why/question.js";
-import { UserError } from "../engine/errors.js";
-import type { GraphNode } from "../engine/graph/graph.js";
-import { Tensor } from "../engine/tensor/tensor.js";
-import { loaded } from "../engine/tensor/value.js";
-import { positionOf } from "./views-elements.js";
-import type { NodeName, Subject } from "./views-protocol.js";
+import type { Backend } from "../../engine/debug/backend.js";
+import { evaluate, evaluateSubscripts, evaluateText, isListItem } from "../../engine/debug/expression/evaluate.js";
+import { select, type Selector } from "../../engine/debug/expression/indexing.js";
+import { parseExpression } from "../../engine/debug/expression/parse.js";
+import { type Reading, Scope } from "../../engine/debug/scope.js";
+import type { Explanation } from "../../engine/debug/why/explanation.js";
+import { explainReading, explainText } from "../../engine/debug/why/question.js";
+import { UserError } from "../../engine/errors.js";
+import type { GraphNode } from "../../engine/graph/graph.js";
+import { Tensor } from "../../engine/tensor/tensor.js";
+import { loaded } from "../../engine/tensor/value.js";
+import { positionOf } from "./elements.js";
+import type { NodeName, Subject } from "./protocol.js";
 
 export function nodeNamed(backend: Backend, name: NodeName): GraphNode {
   const node = backend.node(name.node, name.function);

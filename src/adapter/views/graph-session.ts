@@ -1,18 +1,18 @@
 import { randomUUID } from "node:crypto";
-import type { Stop } from "../engine/debug/controller.js";
-import { matcherOfAny } from "../engine/debug/node-pattern.js";
-import { describeSink } from "../engine/debug/sentences.js";
-import { isVariable } from "../engine/graph/control-flow.js";
-import { runLabel } from "../engine/graph/events.js";
-import type { GraphNode } from "../engine/graph/graph.js";
-import { type CulpritPath, culpritPath } from "../engine/outline/culprit-path.js";
-import { Outline, type RunState } from "../engine/outline/outline.js";
-import type { BreakpointSite, Details, Health, OutlineRequests } from "../engine/outline/protocol.js";
-import type { Picture, PictureRequest } from "../engine/outline/protocol.js";
-import { ModelSubject } from "../engine/outline/subject.js";
-import type { Debuggee } from "./debuggee.js";
-import type { NodeName } from "./views-protocol.js";
-import type { Views } from "./views.js";
+import type { Stop } from "../../engine/debug/controller.js";
+import { matcherOfAny } from "../../engine/debug/node-pattern.js";
+import { describeSink } from "../../engine/debug/sentences.js";
+import { isVariable } from "../../engine/graph/control-flow.js";
+import { runLabel } from "../../engine/graph/events.js";
+import type { GraphNode } from "../../engine/graph/graph.js";
+import { type CulpritPath, culpritPath } from "../../engine/outline/culprit-path.js";
+import { Outline, type RunState } from "../../engine/outline/outline.js";
+import type { BreakpointSite, Details, Health, OutlineRequests } from "../../engine/outline/protocol.js";
+import type { Picture, PictureRequest } from "../../engine/outline/protocol.js";
+import { ModelSubject } from "../../engine/outline/subject.js";
+import type { Debuggee } from "../debuggee.js";
+import type { NodeName } from "./protocol.js";
+import type { Views } from "./requests.js";
 
 export interface GraphRequests extends OutlineRequests {
   /** The model's file. A recording or a live program has none. */

@@ -1,6 +1,6 @@
-import type { Debuggee } from "./debuggee.js";
+import type { Debuggee } from "../debuggee.js";
 import type { GraphRequests, SessionGraph } from "./graph-session.js";
-import type { Views } from "./views.js";
+import type { Views } from "./requests.js";
 
 const NAMES: readonly (keyof GraphRequests)[] = ["about", "picture", "search", "details", "breakpointSite", "locate"];
 

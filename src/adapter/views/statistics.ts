@@ -1,9 +1,9 @@
-import { isBigInt, isComplex, isInexact } from "../engine/tensor/dtype.js";
-import { finiteRange, formatElement, formatNumber, formatRoughly } from "../engine/tensor/format.js";
-import type { Tensor } from "../engine/tensor/tensor.js";
-import type { Work } from "../engine/work.js";
-import { CHUNK, readReals } from "./views-elements.js";
-import type { Statistics } from "./views-protocol.js";
+import { isBigInt, isComplex, isInexact } from "../../engine/tensor/dtype.js";
+import { finiteRange, formatElement, formatNumber, formatRoughly } from "../../engine/tensor/format.js";
+import type { Tensor } from "../../engine/tensor/tensor.js";
+import type { Work } from "../../engine/work.js";
+import { CHUNK, readReals } from "./elements.js";
+import type { Statistics } from "./protocol.js";
 
 const BINS = 40;
 const WIDTH_SAMPLES = 500;

@@ -1,20 +1,20 @@
 import { ContinuedEvent } from "@vscode/debugadapter";
 import type { DebugProtocol } from "@vscode/debugprotocol";
-import type { Controller, Motion } from "../engine/debug/controller.js";
-import { historyOf } from "../engine/debug/history.js";
-import { matcherOfAny } from "../engine/debug/node-pattern.js";
-import type { Scope } from "../engine/debug/scope.js";
-import { UserError } from "../engine/errors.js";
-import { writeWholeFile } from "../engine/formats/files.js";
-import { encodeNpy } from "../engine/formats/npy.js";
-import { finishPolitely } from "../engine/work.js";
-import type { Client, Debuggee } from "./debuggee.js";
-import { Progress } from "./progress.js";
-import { badIn, nextBad, tableOf, tileOf } from "./views-elements.js";
-import { HeldTensors } from "./views-held.js";
-import { MOTION_REQUESTS, type NodeName, type Status, type Subject, type ViewRequests } from "./views-protocol.js";
-import { RunViews } from "./views-run.js";
-import { explainSubject, nodeNamed, readSubject, scopeBeside, tensorNameOf } from "./views-subject.js";
+import type { Controller, Motion } from "../../engine/debug/controller.js";
+import { historyOf } from "../../engine/debug/history.js";
+import { matcherOfAny } from "../../engine/debug/node-pattern.js";
+import type { Scope } from "../../engine/debug/scope.js";
+import { UserError } from "../../engine/errors.js";
+import { writeWholeFile } from "../../engine/formats/files.js";
+import { encodeNpy } from "../../engine/formats/npy.js";
+import { finishPolitely } from "../../engine/work.js";
+import type { Client, Debuggee } from "../debuggee.js";
+import { Progress } from "../progress.js";
+import { badIn, nextBad, tableOf, tileOf } from "./elements.js";
+import { HeldTensors } from "./held.js";
+import { MOTION_REQUESTS, type NodeName, type Status, type Subject, type ViewRequests } from "./protocol.js";
+import { RunViews } from "./run.js";
+import { explainSubject, nodeNamed, readSubject, scopeBeside, tensorNameOf } from "./subject.js";
 
 type Then = (action: () => void) => void;
 

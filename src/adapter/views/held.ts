@@ -1,12 +1,12 @@
-import type { Reading } from "../engine/debug/scope.js";
-import { UserError } from "../engine/errors.js";
-import { describeValue } from "../engine/tensor/format.js";
-import { Tensor } from "../engine/tensor/tensor.js";
-import { isBad } from "../engine/tensor/value.js";
-import { finishPolitely } from "../engine/work.js";
-import { isNumeric } from "./views-elements.js";
-import type { HeldTensor, Look } from "./views-protocol.js";
-import { statisticsOf, textWidthOf } from "./views-statistics.js";
+import type { Reading } from "../../engine/debug/scope.js";
+import { UserError } from "../../engine/errors.js";
+import { describeValue } from "../../engine/tensor/format.js";
+import { Tensor } from "../../engine/tensor/tensor.js";
+import { isBad } from "../../engine/tensor/value.js";
+import { finishPolitely } from "../../engine/work.js";
+import { isNumeric } from "./elements.js";
+import type { HeldTensor, Look } from "./protocol.js";
+import { statisticsOf, textWidthOf } from "./statistics.js";
 
 /** The tensor that each open viewer shows. Tensors never change, so these can be read while the program runs. */
 export class HeldTensors {

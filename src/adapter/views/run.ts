@@ -1,15 +1,15 @@
-import type { Backend } from "../engine/debug/backend.js";
-import { healthOf } from "../engine/debug/commands/listing.js";
-import { matcherOfAny } from "../engine/debug/node-pattern.js";
-import { Scope } from "../engine/debug/scope.js";
-import { isSameFile } from "../engine/formats/same-file.js";
-import { isVariable } from "../engine/graph/control-flow.js";
-import { formatEndpoint, type GraphNode } from "../engine/graph/graph.js";
-import { describeValue } from "../engine/tensor/format.js";
-import { printable, withCommas } from "../engine/wording.js";
-import type { Debuggee } from "./debuggee.js";
-import type { TensorFilter, TensorRow, ViewRequests } from "./views-protocol.js";
-import { type LoggedTensor, RunLog } from "./views-run-log.js";
+import type { Backend } from "../../engine/debug/backend.js";
+import { healthOf } from "../../engine/debug/commands/listing.js";
+import { matcherOfAny } from "../../engine/debug/node-pattern.js";
+import { Scope } from "../../engine/debug/scope.js";
+import { isSameFile } from "../../engine/formats/same-file.js";
+import { isVariable } from "../../engine/graph/control-flow.js";
+import { formatEndpoint, type GraphNode } from "../../engine/graph/graph.js";
+import { describeValue } from "../../engine/tensor/format.js";
+import { printable, withCommas } from "../../engine/wording.js";
+import type { Debuggee } from "../debuggee.js";
+import type { TensorFilter, TensorRow, ViewRequests } from "./protocol.js";
+import { type LoggedTensor, RunLog } from "./run-log.js";
 
 const MAX_ROWS = 200;
 const MAX_INLINE_NODES = 300;
