@@ -1,4 +1,5 @@
 // Builds everything that ships into dist/.
+import { spawnSync } from "node:child_process";
 import { chmod, cp, readdir, rm } from "node:fs/promises";
 import { build } from "esbuild";
 import "./build-wasm.js";
@@ -14,11 +15,10 @@ const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "w
 
 await rm("dist/chunks", { recursive: true, force: true });
 
-// Split into chunks, so that a command loads only the code that it uses.
+// Split into chunks, so that a program loads only the code that it uses.
 await bundle({
   ...forNode,
   entryPoints: {
-    cli: "src/cli/main.ts",
     library: "src/library/index.ts",
     "graph-worker": "src/extension/graph-worker.ts",
   },
@@ -31,7 +31,24 @@ await bundle({
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
 });
+
+// The command is one function, since Node.js 20 can store the bytecode of a script but not of a module.
+await bundle({
+  ...forNode,
+  entryPoints: ["src/cli/main.ts"],
+  outfile: "dist/chunks/cli.cjs",
+  banner: { js: '(function (require, bundleUrl) { "use strict";' },
+  footer: { js: "})" },
+  define: { "import.meta.url": "bundleUrl" },
+  supported: { "dynamic-import": false },
+  minifyWhitespace: true,
+  legalComments: "none",
+  lineLimit: 500,
+});
+await bundle({ ...forNode, entryPoints: ["src/cli/start.ts"], outfile: "dist/cli.js", format: "esm" });
 await chmod("dist/cli.js", 0o755);
+const rehearsal = "find examples/classifier.pbtxt --feeds examples/batch.npz --fetch loss --target train --runs 100";
+spawnSync(process.execPath, ["scripts/store-bytecode.js", ...rehearsal.split(" ")]);
 
 // The part that runs inside a debugged script.
 await rm("dist/python", { recursive: true, force: true });

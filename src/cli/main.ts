@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { explain } from "../engine/errors.js";
@@ -87,10 +86,8 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) =>
   process.exit(error.code === "EPIPE" ? process.exitCode : EXIT.couldNotDoJob),
 );
 
-try {
-  // Left to guess, commander misreads the arguments under VS Code's own Node.js, which is Electron.
-  await cli.parseAsync(process.argv);
-} catch (error) {
+// Left to guess, commander misreads the arguments under VS Code's own Node.js, which is Electron.
+cli.parseAsync(process.argv).catch((error: unknown) => {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.couldNotDoJob;
   } else {
@@ -99,4 +96,4 @@ try {
     if (process.argv.includes("--json")) printJson({ error: message });
     process.exitCode = EXIT.couldNotDoJob;
   }
-}
+});
