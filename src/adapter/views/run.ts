@@ -1,6 +1,7 @@
 import type { Backend } from "../../engine/debug/backend.js";
-import { healthOf } from "../../engine/debug/commands/listing.js";
+import { healthOf } from "../../engine/debug/glimpse.js";
 import { matcherOfAny } from "../../engine/debug/node-pattern.js";
+import { type LoggedTensor, RunLog } from "../../engine/debug/run-log.js";
 import { Scope } from "../../engine/debug/scope.js";
 import { isSameFile } from "../../engine/formats/same-file.js";
 import { isVariable } from "../../engine/graph/control-flow.js";
@@ -9,7 +10,7 @@ import { describeValue } from "../../engine/tensor/format.js";
 import { printable, withCommas } from "../../engine/wording.js";
 import type { Debuggee } from "../debuggee.js";
 import type { TensorFilter, TensorRow, ViewRequests } from "./protocol.js";
-import { type LoggedTensor, RunLog } from "./run-log.js";
+import { selectTensors } from "./selection.js";
 
 const MAX_ROWS = 200;
 const MAX_INLINE_NODES = 300;
@@ -29,7 +30,7 @@ export class RunViews {
 
   async tensors(filter: TensorFilter, signal: AbortSignal): Promise<ReturnType<ViewRequests["tensors"]>> {
     const log = await this.currentLog(signal);
-    const found = log.select(filter);
+    const found = selectTensors(log, filter);
     const isIgnored = matcherOfAny(this.debuggee().controller.ignored);
     const rows: TensorRow[] = [];
     for (const tensor of found.slice(-MAX_ROWS).reverse()) {
@@ -45,7 +46,7 @@ export class RunViews {
     }
     // A value that the user changed, or a variable's, may no longer be as bad as its op made it.
     const kept = rows.filter(({ health }) => health === "bad" || !filter.onlyBad);
-    return { rows: kept, matching: found.length - (rows.length - kept.length), total: log.size };
+    return { rows: kept, matching: found.length - (rows.length - kept.length), total: log.tensors.length };
   }
 
   /** `source` is a file's path, or a generated source's key. Lines count from 1. */
@@ -83,7 +84,7 @@ export class RunViews {
   }
 
   async describe(tensor: LoggedTensor): Promise<Pick<TensorRow, "description" | "health">> {
-    const { node, slot, latest, health, iteration, executions, badExecutions } = tensor;
+    const { node, slot, glimpse, iteration, executions, badExecutions } = tensor;
     const { backend } = this.debuggee();
     if (isVariable(node.op) && node.functionName === undefined) {
       const scope = new Scope(backend, this.debuggee().requireStop().event, { node });
@@ -101,7 +102,7 @@ export class RunViews {
         executions > 1 &&
         `Inf or NaN in ${withCommas(badExecutions)} of ${withCommas(executions)} executions`,
     ].filter(Boolean);
-    const text = typeof latest === "string" ? latest : describeValue(latest);
+    const { text, health } = glimpse;
     return {
       description: notes.length > 0 ? `${text} (${notes.join("; ")})` : text,
       health: badExecutions > 0 ? "bad" : health,

@@ -18,6 +18,11 @@ export function parseNodePattern(pattern: string): NodeMatcher {
   return (node) => matches(node.name);
 }
 
+/** For a search box, where other text is a part of a name. */
+export function looksLikePattern(text: string): boolean {
+  return /^\/.+\/i?$|^op:\D|[*?]/.test(text);
+}
+
 function textMatcher(pattern: string): (text: string) => boolean {
   const [, source, flags] = /^\/(.+)\/(i?)$/.exec(pattern) ?? [];
   if (source === undefined && !/[*?]/.test(pattern)) return (text) => text === pattern;

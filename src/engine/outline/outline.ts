@@ -1,6 +1,6 @@
 import { RE2JS } from "re2js";
 import { attributesOf } from "../debug/attributes.js";
-import { type NodeMatcher, parseNodePattern } from "../debug/node-pattern.js";
+import { looksLikePattern, type NodeMatcher, parseNodePattern } from "../debug/node-pattern.js";
 import { UserError } from "../errors.js";
 import { formatEndpoint, type GraphNode } from "../graph/graph.js";
 import { plural } from "../wording.js";
@@ -84,7 +84,7 @@ export class Outline implements OutlineRequests {
     const typed = text.trim();
     const part = typed.toLowerCase().replace(/:\d+$/, "");
     const has = (name = ""): boolean => name.toLowerCase().includes(part);
-    const matches: NodeMatcher = /^\/.+\/i?$|^op:\D|[*?]/.test(typed)
+    const matches: NodeMatcher = looksLikePattern(typed)
       ? parseNodePattern(typed)
       : ({ name, op, functionName }) => has(name) || has(op) || has(functionName);
     const ranks: Leaf[][] = [[], [], [], []];

@@ -1,4 +1,5 @@
 // What the graph view asks of a graph. It is plain data, since it crosses threads, processes and a web page.
+import type { Health } from "../debug/glimpse.js";
 
 export type BoxKind = "node" | "scope" | "range" | "function" | "library";
 
@@ -25,7 +26,7 @@ export interface Link {
   readonly isControl: boolean;
 }
 
-export type Health = "bad" | "clean" | "unknown";
+export type { Health };
 
 /** What changes without moving anything. A closed group has the marks of the nodes in it. */
 export interface Marks {

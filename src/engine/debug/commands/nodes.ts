@@ -7,12 +7,12 @@ import { isBad } from "../../tensor/value.js";
 import { plural, withCommas } from "../../wording.js";
 import { attributesOf } from "../attributes.js";
 import type { Backend, SourceLocation } from "../backend.js";
+import { isMissing } from "../glimpse.js";
 import { outputsOf, visitOps } from "../past.js";
 import { stackOf } from "../stack.js";
 import type { Call } from "./call.js";
 import type { Command, Context, Line } from "./command.js";
 import { limited, type Row, rowLimit, styled, table } from "./layout.js";
-import { isMissing } from "./listing.js";
 import { nodeOf } from "./operands.js";
 import { showValues } from "./run.js";
 

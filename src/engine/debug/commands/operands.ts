@@ -4,11 +4,11 @@ import { type GraphNode, parseEndpoint } from "../../graph/graph.js";
 import { didYouMean, plural } from "../../wording.js";
 import type { Backend } from "../backend.js";
 import { EXPRESSION_WORDS } from "../expression/evaluate.js";
+import { isMissing } from "../glimpse.js";
 import { outputsOf, visitOps } from "../past.js";
 import { type Reading, Scope } from "../scope.js";
 import { unquoted } from "./call.js";
 import type { Context } from "./command.js";
-import { isMissing } from "./listing.js";
 
 /** If not, a node that is unknown or unneeded now may still run later. */
 export function knowsWholeProgram(backend: Backend): boolean {

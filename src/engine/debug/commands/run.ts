@@ -6,14 +6,15 @@ import { isBad } from "../../tensor/value.js";
 import { listOf, plural } from "../../wording.js";
 import type { RunRequest } from "../backend.js";
 import type { Stop } from "../controller.js";
+import { healthOf, isMissing } from "../glimpse.js";
 import { visitOps } from "../past.js";
+import type { TensorFilter } from "../run-log.js";
 import { Scope } from "../scope.js";
 import type { Call } from "./call.js";
 import type { Command, Context, Line, Move } from "./command.js";
 import { limited, rowLimit, styled, table } from "./layout.js";
-import { healthOf, isMissing, listTensors } from "./listing.js";
+import { listTensors } from "./listing.js";
 import { requireProfiler, showProfile } from "./profile.js";
-import type { TensorFilter } from "./settings.js";
 import { EXCLUDE_NODES, filterNames, filterOf, selectionOf, showListing } from "./tensors.js";
 
 export const run: Command = {
@@ -35,7 +36,7 @@ export const run: Command = {
     { flags: "-p --profile", help: "then show the time per op, as lp does" },
   ],
   run(call, context) {
-    const { settings, backend } = context;
+    const { settings } = context;
     const [filter, includes] = [filterOf(call, "till_filter_pass", settings), selectionOf(call)];
     if (call.has("profile")) requireProfiler(context);
     const move = filter
@@ -52,20 +53,22 @@ export const run: Command = {
       },
       report: async (stop) => [
         ...((await move.report?.(stop)) ?? []),
-        ...(stop && call.has("profile")
-          ? await showProfile(call, { ...context, scope: new Scope(backend, stop.event) })
-          : []),
+        ...(stop && call.has("profile") ? await showProfile(call, atStop(context, stop)) : []),
       ],
     };
   },
 };
+
+function atStop(context: Context, { event }: Stop): Context {
+  return { ...context, scope: new Scope(context.backend, event) };
+}
 
 function throughRuns(runs: number, { controller }: Context): Move {
   return { motion: () => controller.resume({ runs }) };
 }
 
 function tillFilterPasses(filter: TensorFilter, call: Call, context: Context): Move {
-  const { controller, backend, signal } = context;
+  const { controller, signal } = context;
   const name = call.text("till_filter_pass");
   let runsLeft = call.count("times", 1) ?? Infinity;
   let [hasPassed, hasUntested] = [false, false];
@@ -99,7 +102,7 @@ function tillFilterPasses(filter: TensorFilter, call: Call, context: Context): M
       if (failure !== undefined) throw failure;
       if (stop?.reason === "pause") return [];
       if (hasPassed && stop)
-        return showListing(await listTensors(new Scope(backend, stop.event), { filter, signal }), name, call, context);
+        return showListing(await listTensors(atStop(context, stop), { filter }), name, call, context);
       if (hasPassed) return [styled("yellow", `A tensor passed ${name}, but its run did not come to an end.`)];
       const caveat = hasUntested ? " Too little was recorded to test them all." : "";
       return [`No tensor passed ${name} on the way.${caveat}`];

@@ -1,14 +1,5 @@
-import type { OpEvent } from "../../graph/events.js";
-import { isBad, type Value } from "../../tensor/value.js";
-
-/** One output of one execution of a node. */
-export interface Sighting {
-  readonly event: OpEvent;
-  readonly slot: number;
-  readonly value: Value;
-}
-
-export type TensorFilter = (sighting: Sighting) => boolean | Promise<boolean>;
+import { isBad } from "../../tensor/value.js";
+import type { Sighting, TensorFilter } from "../run-log.js";
 
 export const LIMITS = {
   graph_recursion_depth: { initial: 20, help: "how deep li -r and lo -r go" },

@@ -96,10 +96,8 @@ async function annotatorOf(call: Call, context: Context): Promise<(nodes: readon
   }
   if (!call.has("tensors")) return (nodes) => nodes.map(({ name, op }) => `${name} (${op})`);
   const byNode = new Map<object, string[]>();
-  await listTensors(context.scope, {
-    signal: context.signal,
-    onRow: ({ name, preview }, { def }) => byNode.set(def, [...(byNode.get(def) ?? []), `${name} = ${preview}`]),
-  });
+  for (const { node, name, preview } of (await listTensors(context)).tensors)
+    byNode.set(node.def, [...(byNode.get(node.def) ?? []), `${name} = ${preview}`]);
   return (nodes) => nodes.flatMap(({ def }) => byNode.get(def) ?? []);
 }
 

@@ -4,19 +4,20 @@ import { formatRoughly } from "../../tensor/format.js";
 import { didYouMean, formatBytes, listOf, plural } from "../../wording.js";
 import { evaluateText } from "../expression/evaluate.js";
 import { type HistoryRow, historyOf, thinned } from "../history.js";
+import type { Sighting, TensorFilter } from "../run-log.js";
 import { type Call, unquoted } from "./call.js";
 import type { Command, Context, Line, Option } from "./command.js";
 import { limited, type Row, rowLimit, sortedBy, styled, table } from "./layout.js";
 import { type ListedTensor, type Listing, listTensors } from "./listing.js";
-import type { Settings, Sighting, TensorFilter } from "./settings.js";
+import type { Settings } from "./settings.js";
 
 const HISTORY_STRETCHES = 12;
 const HISTORY_RECENT = 10;
 
 const SORT_KEYS: Readonly<Record<string, (tensor: ListedTensor) => number | string>> = {
   timestamp: ({ index }) => index,
-  dump_size: ({ bytes }) => bytes ?? 0,
-  op_type: ({ op }) => op,
+  dump_size: ({ glimpse }) => glimpse.bytes ?? 0,
+  op_type: ({ node }) => node.op,
   tensor_name: ({ name }) => name,
 };
 
@@ -59,7 +60,8 @@ export function showListing(
   context: Context,
 ): Line[] {
   const rowOf = (tensor: ListedTensor): Row => {
-    const { index, bytes, op, name, functionName, preview, executions, execution, badExecutions } = tensor;
+    const { index, name, preview, executions, execution, badExecutions } = tensor;
+    const [{ op, functionName }, { bytes, health }] = [tensor.node, tensor.glimpse];
     const notes = [
       functionName && `in ${functionName}`,
       executions > 1 && `-n ${execution} of ${plural(executions, "execution")}`,
@@ -68,7 +70,7 @@ export function showListing(
     const value = notes.length > 0 ? `${preview}  (${notes.join(", ")})` : preview;
     return {
       cells: [`${index}`, bytes === undefined ? "" : formatBytes(bytes).replace("bytes", "B"), op, name, value],
-      style: tensor.health === "bad" || badExecutions > 0 ? "red" : undefined,
+      style: health === "bad" || badExecutions > 0 ? "red" : undefined,
     };
   };
   const passing = filterName ? ` ${tensors.length === 1 ? "passes" : "pass"} ${filterName}` : "";
@@ -100,13 +102,12 @@ export const listTensorsCommand: Command = {
   ],
   async run(call, context) {
     requireStarted(context);
-    const { scope, settings, signal } = context;
+    const { scope, settings } = context;
     const watched = settings.watched?.run === scope.event.run ? settings.watched.includes : undefined;
     const selected = selectionOf(call);
-    const listing = await listTensors(scope, {
+    const listing = await listTensors(context, {
       includes: (sighting) => (watched?.(sighting) ?? true) && (selected?.(sighting) ?? true),
       filter: filterOf(call, "tensor_filter", settings),
-      signal,
     });
     const tensors = sortedBy(listing.tensors, SORT_KEYS[call.text("sort_by") ?? "timestamp"], call.has("reverse"));
     return [

@@ -1,6 +1,5 @@
-import { isInexact } from "../../tensor/dtype.js";
-import { Tensor } from "../../tensor/tensor.js";
 import { dtypeOf, isAbsent, type Value } from "../../tensor/value.js";
+import { healthOf } from "../glimpse.js";
 import type { Hop } from "./chain.js";
 import { claimOf, type Element, elementOf, isGradient, isZero, type Made, nameOf, valueText } from "./element.js";
 import { actorText, formulaText, limitText, startText } from "./phrases.js";
@@ -100,9 +99,7 @@ const OVERFLOWS = new Set(
 );
 
 function wasChecked(value: Value): boolean {
-  if (value instanceof Tensor) return true;
-  if (isAbsent(value)) return false;
-  return value.counts !== undefined || value.isBad !== undefined || (!!value.dtype && !isInexact(value.dtype));
+  return !isAbsent(value) && healthOf(value) !== "unknown";
 }
 
 function classify({ made, sources }: Hop): Finding | undefined {
