@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { describeModel, type ModelInfo, type TensorInfo } from "../engine/backends/embedded/info.js";
 import { locateDump } from "../engine/formats/dump/locate.js";
 import { loadModel } from "../engine/formats/load-model.js";
-import { formatShape } from "../engine/tensor/shape.js";
+import { formatType } from "../engine/tensor/format.js";
 import { plural, withCommas } from "../engine/wording.js";
 import { EXIT, paint, printJson, printLines } from "./terminal.js";
 
@@ -44,9 +44,9 @@ function showModel(facts: ModelInfo): string[] {
   ];
 }
 
-function tensorRow(label: string, { name, dtype, shape }: TensorInfo): string {
-  const type = `${dtype ?? ""}${shape ? formatShape(shape) : ""}`;
-  return `${paint.plain(label)}  ${paint.cyan(type)}${label === name ? "" : `  ${paint.dim(name)}`}`;
+function tensorRow(label: string, tensor: TensorInfo): string {
+  const { name } = tensor;
+  return `${paint.plain(label)}  ${paint.cyan(formatType(tensor))}${label === name ? "" : `  ${paint.dim(name)}`}`;
 }
 
 function section(title: string, rows: readonly string[]): string[] {

@@ -27,7 +27,7 @@ function painterFor(stream: NodeJS.WriteStream): Record<Style | "plain", (text: 
 }
 
 export const paint = painterFor(process.stdout);
-export const paintError = painterFor(process.stderr);
+const paintError = painterFor(process.stderr);
 
 export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(""));

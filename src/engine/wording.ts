@@ -19,7 +19,7 @@ export function listOf(items: readonly string[], limit = 10): string {
 const lettersOf = (name: string): string => [...name].sort().join("");
 
 /** The candidate that the user most likely meant: a close spelling, or the same name inside a name scope. */
-export function nearMiss(typed: string, candidates: Iterable<string>): string | undefined {
+function nearMiss(typed: string, candidates: Iterable<string>): string | undefined {
   const wanted = typed.toLowerCase();
   let best: string | undefined;
   let bestDistance = Math.max(1, Math.min(4, Math.ceil(typed.length / 3))) + 1;

@@ -1,9 +1,9 @@
 import { type FieldRule, type MessageRule, ruleOf } from "../engine/formats/text/fields.js";
 import { writeString } from "../engine/formats/text/literals.js";
 import { type Entry, ROOT, type Span, type TextTree } from "../engine/formats/text/tree.js";
-import { formatType } from "../engine/graph/inference/index.js";
 import { type AttrSignature, opSignature, registeredOps } from "../engine/graph/op-registry.js";
 import { dataTypeName, graphSchema } from "../engine/graph/schema.js";
+import { formatType } from "../engine/tensor/format.js";
 import { printable } from "../engine/wording.js";
 import { contains, type Definition, type Document, GraphSource, type Scope } from "./document.js";
 import { stringAt } from "./mentions.js";
@@ -218,7 +218,7 @@ function outputsOf({ name, node, scope }: Definition): Choice[] {
   const choice = (label: string, slot?: number): Choice => ({
     kind: "tensor",
     label,
-    detail: [node?.op ?? "argument", formatType(types[slot ?? -1] ?? {})].join(" ").trim(),
+    detail: `${node?.op ?? "argument"} ${formatType(types[slot ?? -1] ?? {})}`,
   });
   if (!args) return [choice(name, 0)];
   if (scope.fn)

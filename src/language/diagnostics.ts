@@ -15,7 +15,7 @@ export interface Diagnostic extends Problem {
 }
 
 /** Of each severity. An editor shows no more. */
-export const MAX_DIAGNOSTICS = 1000;
+const MAX_DIAGNOSTICS = 1000;
 
 /** Each one searches all the names of a graph. */
 const MAX_NEAR_MISSES = 20;

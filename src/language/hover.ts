@@ -1,7 +1,8 @@
 import type { Span } from "../engine/formats/text/tree.js";
-import { formatType, type TensorType } from "../engine/graph/inference/index.js";
+import type { TensorType } from "../engine/graph/inference/index.js";
 import type { OpSignature } from "../engine/graph/op-registry.js";
 import { portsOf } from "../engine/graph/ports.js";
+import { formatType } from "../engine/tensor/format.js";
 import { printable, withCommas } from "../engine/wording.js";
 import { contains, type Definition, type Document } from "./document.js";
 import { type Mention, mentionAt, spanOf, stringAt } from "./mentions.js";
@@ -32,7 +33,7 @@ function describeTarget(mention: Mention, { kind, name, node, scope }: Definitio
   const slots = slot !== undefined && slot in outputs ? [slot] : [...outputs.keys()];
   const types = slots
     .slice(0, MAX_LISTED_OUTPUTS)
-    .filter((index) => formatType(outputs[index]) !== "")
+    .filter((index) => outputs[index].dtype ?? outputs[index].shape)
     .map((index) => `${node ? `${name}:${index}` : name}  ${describeType(outputs[index])}`);
   if (slots.length > MAX_LISTED_OUTPUTS)
     types.push(`and ${withCommas(slots.length - MAX_LISTED_OUTPUTS)} more outputs`);

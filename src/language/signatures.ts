@@ -27,7 +27,7 @@ export function formatSignature(op: string, { inputs, outputs }: OpSignature): s
   return `${op}(${inputs.map(formatArg).join(", ")}) -> (${outputs.map(formatArg).join(", ")})`;
 }
 
-export function formatArg({ name, type, typeAttr, typeListAttr, numberAttr, isRef }: ArgSignature): string {
+function formatArg({ name, type, typeAttr, typeListAttr, numberAttr, isRef }: ArgSignature): string {
   const element = typeAttr ?? typeListAttr ?? dtypeName(type ?? 0);
   return `${name}: ${isRef ? "ref " : ""}${numberAttr ? `${numberAttr} * ` : ""}${element}`;
 }

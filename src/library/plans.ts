@@ -4,7 +4,8 @@ import { type Input, TensorNames } from "../engine/backends/embedded/tensor-name
 import { UserError } from "../engine/errors.js";
 import { Program } from "../engine/executor/program.js";
 import type { Model } from "../engine/formats/model.js";
-import { formatSpec, type TensorSpec } from "../engine/graph/tensor-spec.js";
+import type { TensorSpec } from "../engine/graph/tensor-spec.js";
+import { formatType } from "../engine/tensor/format.js";
 import type { Tensor } from "../engine/tensor/tensor.js";
 import type { Feeds } from "./run-types.js";
 import { engineTensorFrom, type TensorLike } from "./tensor.js";
@@ -54,7 +55,7 @@ function feedOf(name: string, given: TensorLike, spec: TensorSpec): Tensor {
     tensor = engineTensorFrom(given, spec.dtype);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    throw new UserError(`The feed "${name}" does not fit ${formatSpec(spec)}: ${error.message}`);
+    throw new UserError(`The feed "${name}" does not fit ${formatType(spec)}: ${error.message}`);
   }
   return fitFeed(name, tensor, spec);
 }

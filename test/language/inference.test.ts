@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { readTextMessage } from "../../src/engine/formats/text/read.js";
 import { Graph } from "../../src/engine/graph/graph.js";
-import { formatType, inferTypes } from "../../src/engine/graph/inference/index.js";
+import { inferTypes } from "../../src/engine/graph/inference/index.js";
 import { graphSchema } from "../../src/engine/graph/schema.js";
+import { formatType } from "../../src/engine/tensor/format.js";
 import { FLOAT, INT, integers, node, placeholder } from "./graphs.js";
 
 const infer = (text) => inferTypes(new Graph(readTextMessage(text, graphSchema("GraphDef"), "g").message));

@@ -2,9 +2,10 @@ import { openBackend } from "../../src/engine/backends/open.js";
 import type { Backend } from "../../src/engine/debug/backend.js";
 import { Controller, type Motion } from "../../src/engine/debug/controller.js";
 import { Scope } from "../../src/engine/debug/scope.js";
-import { explainEvent, type WhyOptions } from "../../src/engine/debug/why/explain.js";
+import { explainEvent } from "../../src/engine/debug/why/explain.js";
 import { chainLines } from "../../src/engine/debug/why/explanation.js";
 import { explainText } from "../../src/engine/debug/why/question.js";
+import type { WhyOptions } from "../../src/engine/debug/why/tape.js";
 import type { LaunchConfiguration } from "../../src/engine/launch.js";
 import { constant, node, textGraph } from "../support/graphs.js";
 

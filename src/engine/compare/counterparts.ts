@@ -3,7 +3,7 @@ import { Tensor } from "../tensor/tensor.js";
 import type { Value } from "../tensor/value.js";
 import { type Breathe, samplesOf } from "./pairing.js";
 
-export const DEFAULT_BUDGET = 256 * 2 ** 20;
+const DEFAULT_BUDGET = 256 * 2 ** 20;
 const BYTES_PER_ENTRY = 200;
 
 export interface Counterpart {

@@ -1,5 +1,5 @@
 import { UnsupportedError } from "../errors.js";
-import { FLOW_ROLES, isPlaceholder, isPlumbing } from "../graph/control-flow.js";
+import { FLOW_ROLES, type FlowRole, isPlaceholder, isPlumbing } from "../graph/control-flow.js";
 import { outputPortsOf } from "../graph/defaults.js";
 import { type Endpoint, formatEndpoint, type FunctionBody, Graph, type GraphNode } from "../graph/graph.js";
 import type { AttrValue, NodeDef } from "../graph/messages.js";
@@ -9,6 +9,11 @@ import { attrValue, Names } from "./builder.js";
 
 const MAX_NESTING = 50;
 const MAX_NODES = 1_000_000;
+
+/** A node whose op is a function's name is a call too. */
+export function roleIn(graph: Graph, { op }: GraphNode): FlowRole | undefined {
+  return graph.functions.has(op) ? "call" : FLOW_ROLES.get(op);
+}
 
 /** The named nodes and all that give them data, each after its inputs. */
 export function dataAncestors(graph: Graph, names: readonly string[]): GraphNode[] {
@@ -24,8 +29,9 @@ export function dataAncestors(graph: Graph, names: readonly string[]): GraphNode
  */
 export function inlineCalls(original: Graph, roots: readonly string[]): Graph {
   for (let graph = original, depth = 0; ; depth++) {
-    const roleOf = ({ op }: GraphNode): string | undefined => (graph.functions.has(op) ? "call" : FLOW_ROLES.get(op));
-    const calls = new Set(dataAncestors(graph, roots).filter((node) => ["call", "if"].includes(roleOf(node) ?? "")));
+    const calls = new Set(
+      dataAncestors(graph, roots).filter((node) => ["call", "if"].includes(roleIn(graph, node) ?? "")),
+    );
     if (calls.size === 0) return graph;
     if (depth === MAX_NESTING || graph.nodes.length > MAX_NODES) {
       const [{ name }] = graph.calleesOf([...calls][0]);
@@ -36,7 +42,7 @@ export function inlineCalls(original: Graph, roots: readonly string[]): Graph {
     const inliner = new Inliner(graph);
     for (const node of graph.nodes) {
       if (!calls.has(node)) inliner.nodes.push(node.def);
-      else if (roleOf(node) === "if") inliner.inlineIf(node);
+      else if (roleIn(graph, node) === "if") inliner.inlineIf(node);
       else inliner.inlineCall(node);
     }
     graph = new Graph({ node: inliner.nodes, library: graph.def.library, versions: graph.def.versions });

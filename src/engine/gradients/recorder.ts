@@ -5,6 +5,7 @@ import { type Endpoint, formatEndpoint, type FunctionBody, type Graph, type Grap
 import { Tensor } from "../tensor/tensor.js";
 import { carriesGradient } from "./backpropagate.js";
 import type { Term } from "./builder.js";
+import { roleIn } from "./inline.js";
 import { TapeLists } from "./tape-lists.js";
 import type { Tape } from "./tape.js";
 
@@ -91,7 +92,7 @@ export class Recorder {
 
   private resultsOf(event: OpEvent, activation: Activation): readonly Followed[] {
     const { node, frame, inputs, outputs } = event;
-    const role = this.roleOf(node);
+    const role = roleIn(this.graph, node);
     if (role === "call" || role === "if" || role === "case" || role === "while") return this.end(event, activation);
     const terms = node.inputs.map((input) => activation.read(input, frame));
     if (role === "merge") return [terms[(outputs[1] as Tensor).item()]];
@@ -121,7 +122,7 @@ export class Recorder {
 
   /** A loop's body hands its results on, and its condition hands on what it was given. */
   private nextArguments(caller: GraphNode, outer: Activation): readonly Followed[] {
-    const [role, last] = [this.roleOf(caller), outer.call];
+    const [role, last] = [roleIn(this.graph, caller), outer.call];
     if (role === "while" && last)
       return last.body.name === caller.attrs.func("body").name ? resultsOf(last) : last.args;
     return caller.inputs.slice(role === "if" || role === "case" ? 1 : 0).map((input) => outer.read(input));
@@ -130,20 +131,17 @@ export class Recorder {
   private end({ node, inputs }: OpEvent, outer: Activation): readonly Followed[] {
     // A function with no ops gives no events, and may still return its arguments.
     const unseen = (): Call => this.begin(node, this.chosenCallee(node, inputs[0] as Tensor), outer);
-    const results = this.roleOf(node) === "while" ? this.nextArguments(node, outer) : resultsOf(outer.call ?? unseen());
+    const results =
+      roleIn(this.graph, node) === "while" ? this.nextArguments(node, outer) : resultsOf(outer.call ?? unseen());
     outer.call = undefined;
     return results;
   }
 
   private chosenCallee(node: GraphNode, selector: Tensor): FunctionBody {
-    const [role, callees] = [this.roleOf(node), this.graph.calleesOf(node)];
+    const [role, callees] = [roleIn(this.graph, node), this.graph.calleesOf(node)];
     if (role === "if")
       return this.graph.instantiate(node.attrs.func(isTruthy(selector) ? "then_branch" : "else_branch"));
     return this.graph.instantiate(callees[role === "case" ? selector.item() : 0] ?? callees[callees.length - 1]);
-  }
-
-  private roleOf({ op }: GraphNode): string | undefined {
-    return this.graph.functions.has(op) ? "call" : FLOW_ROLES.get(op);
   }
 }
 

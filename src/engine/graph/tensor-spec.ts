@@ -1,5 +1,5 @@
 import type { DType } from "../tensor/dtype.js";
-import { formatShape, type PartialShape } from "../tensor/shape.js";
+import type { PartialShape } from "../tensor/shape.js";
 import { outputPortsOf } from "./defaults.js";
 import type { Graph, GraphNode } from "./graph.js";
 
@@ -10,15 +10,11 @@ export interface TensorSpec {
 }
 
 /** Up to this GraphDef version, a placeholder with an unknown shape was written with a scalar's. */
-const LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21;
+export const LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21;
 
 export function declaredSpec(graph: Graph, node: GraphNode, slot: number): TensorSpec {
   const hasShape = node.op.startsWith("Placeholder") && node.attrs.given.shape?.value === "shape";
   const shape = hasShape ? node.attrs.shape("shape") : undefined;
   const isAmbiguous = shape?.length === 0 && graph.producer <= LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS;
   return { dtype: outputPortsOf(graph, node)[slot]?.dtype, shape: isAmbiguous ? undefined : shape };
-}
-
-export function formatSpec({ dtype, shape }: TensorSpec): string {
-  return `${dtype ?? "tensor"}${formatShape(shape)}`;
 }

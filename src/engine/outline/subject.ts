@@ -2,8 +2,9 @@ import { UserError } from "../errors.js";
 import type { LineSpan, Model } from "../formats/model.js";
 import { printGraph } from "../formats/text/print.js";
 import { type FunctionBody, type Graph, type GraphNode, makeNode } from "../graph/graph.js";
-import { formatType, type InferredTypes, inferTypes } from "../graph/inference/index.js";
+import { type InferredTypes, inferTypes } from "../graph/inference/index.js";
 import type { NodeDef } from "../graph/messages.js";
+import { formatType } from "../tensor/format.js";
 
 /** The graph that is outlined. Of a recording or a live program, only the nodes may be known. */
 export interface Subject {

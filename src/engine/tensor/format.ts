@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { listOf, printable, withCommas } from "../wording.js";
 import { type DType, isComplex, isFloat, isInexact, isInteger, rounderOf } from "./dtype.js";
 import { type BadCounts, countBad } from "./health.js";
-import { formatShape, stridesOf } from "./shape.js";
+import { formatShape, type Shape, stridesOf } from "./shape.js";
 import { type Element, Tensor } from "./tensor.js";
 import { bytesOf, textOf } from "./text.js";
 import type { Summary, Value } from "./value.js";
@@ -117,7 +117,13 @@ export function finiteRange(tensor: Tensor): Range | undefined {
 }
 
 /** `float32[64,10]`, as far as it is known. */
-export function formatType({ dtype, shape }: Tensor | Summary): string {
+export function formatType({
+  dtype,
+  shape,
+}: {
+  readonly dtype?: string | null;
+  readonly shape?: Shape | null;
+}): string {
   return `${dtype ?? "tensor"}${shape ? formatShape(shape) : ""}`;
 }
 

@@ -2,12 +2,13 @@ import { resolve } from "node:path";
 import { UserError } from "../../errors.js";
 import { readWholeFile } from "../../formats/files.js";
 import { decodeNpy } from "../../formats/npy.js";
-import { formatSpec, type TensorSpec } from "../../graph/tensor-spec.js";
+import type { TensorSpec } from "../../graph/tensor-spec.js";
+import type { LaunchConfiguration } from "../../launch.js";
 import { convert } from "../../tensor/convert.js";
+import { formatType } from "../../tensor/format.js";
 import { tensorFromLiteral, isScalarText } from "../../tensor/literal.js";
 import { fitsShape, formatShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import type { LaunchConfiguration } from "../../launch.js";
 
 /** The feeds as the user named them. Those from an `.npz` file are tensors already. */
 export async function listFeeds(feeds: LaunchConfiguration["feeds"], cwd: string): Promise<Map<string, unknown>> {
@@ -34,7 +35,7 @@ export function fitFeed(name: string, source: unknown, spec: TensorSpec): Tensor
       source instanceof Tensor ? convert(source, spec.dtype ?? source.dtype) : tensorFromLiteral(source, spec.dtype);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    throw new UserError(`The feed "${name}" does not fit ${formatSpec(spec)}: ${error.message}`);
+    throw new UserError(`The feed "${name}" does not fit ${formatType(spec)}: ${error.message}`);
   }
   if (fitsShape(tensor.shape, spec.shape)) return tensor;
   const lacksBatch = fitsShape([1, ...tensor.shape], spec.shape) ? " Add a batch dimension in front." : "";

@@ -1,5 +1,4 @@
 import { OpError, UserError } from "../../errors.js";
-import { formatSpec } from "../../graph/tensor-spec.js";
 import { isInexact, lanesOf, rounderOf } from "../../tensor/dtype.js";
 import { formatType } from "../../tensor/format.js";
 import type { PartialShape, Shape } from "../../tensor/shape.js";
@@ -47,7 +46,7 @@ function generateFeed({ name, spec }: Input, size: number | undefined): { tensor
     tensor = Tensor.zeros(dtype, shape);
   } catch (error) {
     throw error instanceof OpError
-      ? new UserError(`No ${formatSpec(spec)} feed can be generated for "${name}". ${error.message}.`)
+      ? new UserError(`No ${formatType(spec)} feed can be generated for "${name}". ${error.message}.`)
       : error;
   }
   const values = fill(tensor, seededRandom(name));

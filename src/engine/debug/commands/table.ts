@@ -22,7 +22,7 @@ import { history, listTensorsCommand } from "./tensors.js";
 import { why } from "./why.js";
 
 /** Every command, under the headings that `help` shows. docs/commands.md has a row for each. */
-export const SECTIONS: Readonly<Record<string, readonly Command[]>> = {
+const SECTIONS: Readonly<Record<string, readonly Command[]>> = {
   Running: [run, cont, step, next, out],
   "Going back": [back, reverseContinue, goto, restart],
   Tensors: [why, listTensorsCommand, printTensor, printFeed, evalCommand, listVariables, history, injectValue],

@@ -105,7 +105,7 @@ export function isGradient({ name }: GraphNode): boolean {
   return /(^|\/)(gradients(_\d+)?|gradient_tape)\/|_grad(_\d+)?\//.test(name);
 }
 
-export function coordinatesOf({ tensor, position }: Element): number[] | undefined {
+function coordinatesOf({ tensor, position }: Element): number[] | undefined {
   return tensor instanceof Tensor && position !== undefined ? unravel(position, tensor.shape) : undefined;
 }
 
@@ -144,12 +144,9 @@ export function claimOf(element: Element): string {
   return `${nameOf(element)} ${element.position === undefined ? "holds" : "is"} ${valueText(element)}`;
 }
 
-export function stepAt({ node, run, frame }: OpEvent, sentence: string): Draft {
-  return { node: node.name, op: node.op, function: node.functionName, run, iteration: iterationOf(frame), sentence };
-}
-
 export function stepOf(made: Made, sentence: string, isMinor = false): Draft {
-  const { list, slot, variable } = made.birth;
+  const [{ list, slot, variable }, { node, run, frame }] = [made.birth, made.op.event];
+  const when = { function: node.functionName, run, iteration: iterationOf(frame) };
   const place = { slot: list === "outputs" ? slot : undefined, variable, element: coordinatesOf(made) };
-  return { ...stepAt(made.op.event, sentence), ...place, isMinor };
+  return { node: node.name, op: node.op, ...when, sentence, ...place, isMinor };
 }

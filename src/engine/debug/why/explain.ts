@@ -11,10 +11,8 @@ import { badElementOf, type Element, isBadElement, isZero, stepOf, withElements 
 import { type Cause, type Draft, type Explanation, finished } from "./explanation.js";
 import { describeOrigin, faultOf } from "./fault.js";
 import { isShapeError, traceShapes } from "./shapes.js";
-import { DeadEnd, Tape, type TapeOptions } from "./tape.js";
+import { DeadEnd, Tape, type WhyOptions } from "./tape.js";
 import { followFinite, stepsOf, type Trait } from "./trail.js";
-
-export type WhyOptions = TapeOptions;
 
 /** How far past the culprit a symptom is looked for, so that an endless loop cannot hold the answer up. */
 const OPS_AHEAD = 200_000;

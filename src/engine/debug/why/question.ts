@@ -8,10 +8,10 @@ import { type Expression, parseExpression } from "../expression/parse.js";
 import type { Reading, Scope } from "../scope.js";
 import type { Held } from "./births.js";
 import { badElementOf, type Element, elementOf, heldAt, isNumeric, numberAt, withElements } from "./element.js";
-import { explainElement, resultsOf, type WhyOptions } from "./explain.js";
+import { explainElement, resultsOf } from "./explain.js";
 import type { Explanation } from "./explanation.js";
 import { lastWrite } from "./history.js";
-import { DeadEnd, type Tape } from "./tape.js";
+import { DeadEnd, type Tape, type WhyOptions } from "./tape.js";
 
 /** How far past the stop the run is replayed, since a cause such as the `where` trap shows only in later ops. */
 const OPS_AHEAD = 10_000;

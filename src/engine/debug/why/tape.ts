@@ -13,7 +13,7 @@ import { Births, type Op } from "./births.js";
 /** The chain cannot be followed further. The message says why, and ends the answer. */
 export class DeadEnd extends Error {}
 
-export interface TapeOptions {
+export interface WhyOptions {
   /** Ends the search with what it has found so far. */
   readonly isInterrupted?: () => boolean;
   /** What the answer then ends with. */
@@ -45,7 +45,7 @@ export class Tape {
     readonly backend: Backend,
     /** The run that the back end is in. */
     readonly run: number,
-    private readonly options: TapeOptions = {},
+    private readonly options: WhyOptions = {},
   ) {}
 
   get hasEarlierRuns(): boolean {

@@ -1,6 +1,6 @@
 import { OpError, UserError } from "../../errors.js";
 import { type DType, dtypeOfCode } from "../../tensor/dtype.js";
-import { formatShape, type PartialShape } from "../../tensor/shape.js";
+import type { PartialShape } from "../../tensor/shape.js";
 import { plural } from "../../wording.js";
 import type { Attrs } from "../attrs.js";
 import type { Body, Endpoint, FunctionBody, Graph, GraphNode } from "../graph.js";
@@ -41,11 +41,6 @@ const RULES = new Map(
 /** Infers dtypes and shapes at the graph's top level, or in one of its functions. A broken graph does not throw. */
 export function inferTypes(graph: Graph, fn?: FunctionBody): InferredTypes {
   return new Inference(graph, fn);
-}
-
-/** `float32[?,3]`, or as much of it as is known. */
-export function formatType({ dtype, shape }: TensorType): string {
-  return (dtype ?? "") + (shape ? formatShape(shape) : "");
 }
 
 class Inference implements InferredTypes {

@@ -12,6 +12,7 @@ const MAX_CYCLES = 20;
 
 const FINISHED = -1;
 
+/** Not `postOrder`, which builds every cycle that it meets: a broken text may have as many as it has nodes. */
 export function dependencyOrder(body: Body): DependencyOrder {
   const nodes: GraphNode[] = [];
   const cycles: GraphNode[][] = [];

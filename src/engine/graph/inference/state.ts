@@ -1,6 +1,7 @@
 import { dtypeOfCode } from "../../tensor/dtype.js";
 import type { PartialShape } from "../../tensor/shape.js";
 import { shapeFromProto } from "../tensor-proto.js";
+import { LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS } from "../tensor-spec.js";
 import {
   forOps,
   knownSize,
@@ -33,9 +34,6 @@ function either(a: PartialShape, b: PartialShape): PartialShape {
   return a && b?.length === a.length ? a.map((size, axis) => (size === b[axis] ? size : -1)) : undefined;
 }
 
-/** Up to this version, a placeholder's empty shape meant any shape. */
-const LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21;
-
 function unlessEmpty(shape: PartialShape): TensorType {
   return shape?.length === 0 ? UNKNOWN : { shape };
 }
@@ -45,7 +43,7 @@ export const STATE_RULES: Rules = {
   ...forOps("Const HostConst", constant),
   Placeholder: (_, { attrs, producer }) => {
     const shape = attrs.shape("shape");
-    return producer <= LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS ? unlessEmpty(shape) : { shape };
+    return producer <= LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS ? unlessEmpty(shape) : { shape };
   },
   ...forOps("PlaceholderV2 PlaceholderWithDefault TemporaryVariable VariableV2", (_, { attrs }) => ({
     shape: attrs.shape("shape"),
