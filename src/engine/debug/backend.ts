@@ -85,7 +85,7 @@ export interface Backend extends EventSource {
   /** Whether a run needs the node, where that is known beforehand. */
   willRun?(node: GraphNode): boolean;
   /** `undefined` if the node has not run yet in this run. */
-  produced(node: GraphNode): Promise<Produced | undefined>;
+  produced(node: GraphNode, signal?: AbortSignal): Promise<Produced | undefined>;
   variables(): readonly (NamedValue & { readonly note?: string })[];
   /** Goes through the current run once more, from its start, with no effect on the program or on this back end. */
   replayRun(): EventSource;
@@ -104,7 +104,7 @@ export interface Backend extends EventSource {
   /** Replaces a value from the last event on, and forgets what came after. */
   change?(target: ChangeTarget, value: Tensor): Promise<void>;
   /** Differentiates the current run, with no effect on it. */
-  gradient?(request: GradientRequest): Promise<NamedValue & { readonly note?: string }>;
+  gradient?(request: GradientRequest, signal?: AbortSignal): Promise<NamedValue & { readonly note?: string }>;
   /** The tensor that a key of the running signature names. */
   tensorOfKey?(key: string): ChangeTarget | undefined;
   /** Is set for a session with `compareWith`. */

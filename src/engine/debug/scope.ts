@@ -27,9 +27,15 @@ export class Scope {
     readonly backend: Backend,
     readonly event: DebugEvent,
     waitingEntry?: StackEntry,
+    /** Cuts short a read that has to compute its tensor again. */
+    readonly signal?: AbortSignal,
   ) {
     this.isTop = waitingEntry === undefined;
     this.entry = waitingEntry ?? (event.kind === "op" ? event : undefined);
+  }
+
+  until(signal: AbortSignal): Scope {
+    return new Scope(this.backend, this.event, this.isTop ? undefined : this.entry, signal);
   }
 
   get iteration(): number | undefined {
@@ -55,7 +61,7 @@ export class Scope {
     const { event } = this;
     if (event.kind === "runEnd") return [...event.fetches];
     if (!this.isTop || event.status !== "done") return [];
-    const changed = this.backend.hasChanges ? await this.backend.produced(event.node) : undefined;
+    const changed = this.backend.hasChanges ? await this.backend.produced(event.node, this.signal) : undefined;
     return event.outputs.map((original, slot) => {
       const name = formatEndpoint({ node: event.node.name, slot });
       const isChanged = changed?.changedSlots?.includes(slot);
@@ -141,12 +147,12 @@ export class Scope {
     const frames = [...enclosing(this.entry?.frame)];
     if (node.op === "_Arg" && node.functionName !== undefined) {
       const call = frames.find((frame) => frame.name === node.functionName);
-      const changed = call && this.backend.hasChanges ? await this.backend.produced(node) : undefined;
+      const changed = call && this.backend.hasChanges ? await this.backend.produced(node, this.signal) : undefined;
       if (changed?.changedSlots?.includes(slot) && changed.frame?.id === call?.id)
         return { name, value: changed.outputs[slot], note: "changed" };
       return { name, value: call?.arguments?.(name) ?? absent("its function is not running") };
     }
-    const produced = await this.backend.produced(node);
+    const produced = await this.backend.produced(node, this.signal);
     if (!produced)
       return { name, value: this.backend.willRun?.(node) === false ? absent("not needed by this run") : NOT_COMPUTED };
     if (slot >= produced.outputs.length)

@@ -148,10 +148,11 @@ export class EmbeddedBackend implements Backend {
     this.execution = this.current = undefined;
   }
 
-  async produced(node: GraphNode): Promise<Produced | undefined> {
-    this.values ??= await finishPolitely(this.recompute(new RunValues(RUN_VALUES_BUDGET)));
+  async produced(node: GraphNode, signal?: AbortSignal): Promise<Produced | undefined> {
+    this.values ??= await finishPolitely(this.recompute(new RunValues(RUN_VALUES_BUDGET)), signal);
     let entry = this.values.get(node.def);
-    if (entry === "evicted") entry = (await finishPolitely(this.recompute(new RunValues(0, node.def)))).get(node.def);
+    if (entry === "evicted")
+      entry = (await finishPolitely(this.recompute(new RunValues(0, node.def)), signal)).get(node.def);
     return entry === "evicted" ? undefined : entry;
   }
 
@@ -180,7 +181,7 @@ export class EmbeddedBackend implements Backend {
     this.revision++;
   }
 
-  async gradient(request: GradientRequest): Promise<Reading> {
+  async gradient(request: GradientRequest, signal?: AbortSignal): Promise<Reading> {
     const { gradientInRun } = await import("../../gradients/run-gradient.js");
     const execution = this.execute(() => {});
     const run = {
@@ -189,7 +190,7 @@ export class EmbeddedBackend implements Backend {
       stopIndex: this.lastDone,
       hasChanges: this.changes.some((change) => change.run === this.start.run && "node" in change.target),
     };
-    return finishPolitely(gradientInRun(run, request));
+    return finishPolitely(gradientInRun(run, request), signal);
   }
 
   tensorOfKey(key: string): ChangeTarget | undefined {

@@ -23,7 +23,7 @@ export async function gradientAt(scope: Scope, y: string, selectors: readonly Se
   const request = { y: await targetOf(y, scope), x: await targetOf(x, scope), weightsFor };
   if ("variable" in request.y)
     throw new UserError(`${y} is a variable, which has no gradient. In grad(y, x), y comes first.`);
-  return backend.gradient(request);
+  return backend.gradient(request, scope.signal);
 }
 
 async function targetOf(name: string, scope: Scope): Promise<ChangeTarget> {
