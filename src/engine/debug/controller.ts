@@ -191,6 +191,11 @@ export class Controller {
       throw new UserError(`There is no run ${run}.${runCount ? ` Runs go from 0 to ${runCount - 1}.` : ""}`);
     }
     if (run <= (this.current?.run ?? INIT_RUN) && !this.canGoBack) throw new UserError("This session cannot go back.");
+    // A recorded or live program may have caught the error, and gone on.
+    const { current } = this;
+    const hasFailed = current?.kind === "op" ? current.status === "failed" : current?.hasFailed;
+    if (current && hasFailed && run > current.run && this.backend.replayComputes)
+      throw new UserError(`An op has failed, so run ${run} never begins. Go back, and change what made it fail.`);
     const { earliestRun = 0 } = this.backend;
     if (run < earliestRun) throw new UserError(`This session cannot go back before run ${earliestRun}.`);
   }
