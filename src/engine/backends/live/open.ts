@@ -52,6 +52,7 @@ export async function openLive(
 
   const abort = (): void => void script.kill();
   signal?.addEventListener("abort", abort);
+  if (signal?.aborted) abort();
   const greeting = await script.receive().finally(() => signal?.removeEventListener("abort", abort));
   if (greeting?.kind === "ready") return new LiveBackend(script, output, cwd, config.strict === true);
   await script.kill();
