@@ -1,6 +1,6 @@
-import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debug/backend.js";
+import { fileKey } from "../../formats/same-file.js";
 import type { GraphNode } from "../../graph/graph.js";
 import type { NodeDef } from "../../graph/messages.js";
 
@@ -21,9 +21,9 @@ export function sourceFileAt(path: string): SourceFile {
 /** The Python lines behind a script's nodes. */
 export class ScriptSources implements Sources {
   private readonly provenances = new Map<NodeDef, Provenance>();
-  /** By real path, then by line: the ops whose nearest user's line it is, and the ops of functions that it calls. */
+  /** By file, then by line: the ops whose nearest user's line it is, and the ops of functions that it calls. */
   private readonly byLine = new Map<string, Map<number, { own: GraphNode[]; called: GraphNode[] }>>();
-  private readonly realPaths = new Map<string, string>();
+  private readonly fileKeys = new Map<string, string>();
 
   add(node: GraphNode, provenance: Provenance): void {
     this.provenances.set(node.def, provenance);
@@ -31,7 +31,7 @@ export class ScriptSources implements Sources {
     provenance.stack
       .filter(({ isLibrary }) => !isLibrary)
       .forEach(({ source, line }, depth) => {
-        const path = this.realPath(source.path ?? source.name);
+        const path = this.keyOf(source.path ?? source.name);
         const lines = this.byLine.get(path) ?? new Map();
         const made = lines.get(line) ?? { own: [], called: [] };
         this.byLine.set(path, lines.set(line, made));
@@ -60,7 +60,7 @@ export class ScriptSources implements Sources {
   }
 
   bind(source: string, line: number): LineBinding {
-    const { own = [], called = [] } = this.byLine.get(this.realPath(source))?.get(line) ?? {};
+    const { own = [], called = [] } = this.byLine.get(this.keyOf(source))?.get(line) ?? {};
     const computes = ({ op }: GraphNode): boolean => !INCIDENTAL.has(op);
     const made = [own.filter(computes), called.filter(computes), own].find((nodes) => nodes.length > 0);
     if (!made) return { refusal: "This line has made no TensorFlow op so far. TensorStep stops only at ops." };
@@ -72,14 +72,8 @@ export class ScriptSources implements Sources {
     return [];
   }
 
-  private realPath(path: string): string {
-    let real = this.realPaths.get(path);
-    try {
-      real ??= realpathSync.native(path);
-    } catch {
-      real = path;
-    }
-    this.realPaths.set(path, real);
-    return real;
+  private keyOf(path: string): string {
+    if (!this.fileKeys.has(path)) this.fileKeys.set(path, fileKey(path));
+    return this.fileKeys.get(path) as string;
   }
 }

@@ -3,16 +3,27 @@ import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debug/backend.js";
 import type { PythonFile, PythonFrame, V2Dump } from "../../formats/dump/v2-dump.js";
-import { isSameFile } from "../../formats/same-file.js";
+import { fileKey, isSameFile } from "../../formats/same-file.js";
 import type { GraphNode } from "../../graph/graph.js";
 
 const LIBRARY =
   /[\\/](site|dist)-packages[\\/]|[\\/]lib[\\/]python\d|[\\/]tensorflow[\\/]python[\\/]|<frozen |__autograph_generated_file/;
+/** On Windows the standard library lies in the installation's own `Lib`. */
+const WINDOWS_LIBRARY = /\\(python[\d.-]*|(ana|mini)(conda|forge)\d?|envs\\[^\\]+)\\lib\\/i;
 /** How many of a recorded path's last parts are tried under each nearby folder. */
 const NEARBY_DEPTH = 4;
 
 function partsOf(path: string): string[] {
   return path.split(/[\\/]/);
+}
+
+function isLibrary({ path }: PythonFile): boolean {
+  return LIBRARY.test(path) || WINDOWS_LIBRARY.test(path);
+}
+
+/** A file's name, whatever the system that it was copied from did to its case and accents. */
+function looseName(path: string): string | undefined {
+  return partsOf(path).at(-1)?.normalize().toLowerCase();
 }
 
 /** Blank ends of lines and of the file, and a byte-order mark, move no line. */
@@ -67,13 +78,14 @@ export class PythonSources implements Sources {
       source: this.sourceOf(file),
       line,
       functionName,
-      isLibrary: LIBRARY.test(file.path),
+      isLibrary: isLibrary(file),
     }));
   }
 
   bind(source: string, line: number): LineBinding {
-    const name = partsOf(source).at(-1);
-    const namesakes = this.dump.pythonFiles.filter(({ path }) => partsOf(path).at(-1) === name);
+    // A link may have another name than its target.
+    const names = [source, fileKey(source)].map(looseName);
+    const namesakes = this.dump.pythonFiles.filter(({ path }) => names.includes(looseName(path)));
     const files = namesakes.filter((file) => {
       const { path, generated } = this.sourceOf(file);
       const text = file.lines().join("\n");
@@ -90,7 +102,7 @@ export class PythonSources implements Sources {
     const isHere = (frame: PythonFrame | undefined): boolean => frame?.line === line && files.includes(frame.file);
     if (![...this.dump.pythonFrames].some(isHere))
       return { refusal: `No op in the ${this.noun} was made on this line.` };
-    const inLibrary = LIBRARY.test(files[0].path);
+    const inLibrary = isLibrary(files[0]);
     return { line, matches: (node) => (inLibrary ? this.stackOf(node).some(isHere) : isHere(this.ownFrame(node))) };
   }
 
@@ -107,7 +119,7 @@ export class PythonSources implements Sources {
   }
 
   private ownFrame(node: GraphNode): PythonFrame | undefined {
-    return this.stackOf(node).find(({ file }) => !LIBRARY.test(file.path));
+    return this.stackOf(node).find(({ file }) => !isLibrary(file));
   }
 
   /** The user's own file if it is there and unchanged, and otherwise the dump's copy. */
@@ -116,8 +128,9 @@ export class PythonSources implements Sources {
     if (source) return source;
     const [parts, text] = [partsOf(file.path), file.lines().join("\n")];
     const name = parts[parts.length - 1];
-    const tails = Array.from({ length: NEARBY_DEPTH }, (_, depth) => parts.slice(-1 - depth));
-    const elsewhere = text === "" ? [] : this.nearby.flatMap((folder) => tails.map((tail) => join(folder, ...tail)));
+    const tails = Array.from({ length: NEARBY_DEPTH }, (_, depth) => join(...parts.slice(-1 - depth)));
+    const spellings = [...new Set(tails.flatMap((tail) => [tail, tail.normalize("NFC"), tail.normalize("NFD")]))];
+    const elsewhere = text === "" ? [] : this.nearby.flatMap((folder) => spellings.map((tail) => join(folder, tail)));
     // A network path in a dump must not make this machine call another.
     const recorded = /^[\\/]{2}/.test(file.path) ? [] : [file.path];
     const path = name.endsWith(".py") ? [...recorded, ...elsewhere].find((place) => holdsText(place, text)) : undefined;

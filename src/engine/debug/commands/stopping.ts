@@ -13,7 +13,7 @@ import { resolvePath } from "./saving.js";
 import { currentSource, findSource } from "./source.js";
 
 /** An editor replaces its own groups whole, so commands keep to theirs. */
-const GROUP = "commands";
+export const GROUP = "commands";
 
 const BREAK_OPTIONS: readonly Option[] = [
   { flags: "--hit", value: "COUNT", help: "only at these hits: 3, >=3 or %3" },
