@@ -13,6 +13,11 @@ export class UnsupportedError extends UserError {
   override name = "UnsupportedError";
 }
 
+/** `throw`, where only an expression can stand. */
+export function refuse(message: string): never {
+  throw new UserError(message);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,4 +1,5 @@
 import { beforeAll, expect, it } from "vitest";
+import { join } from "node:path";
 import { openBackend } from "../../src/engine/backends/open.js";
 import { Controller } from "../../src/engine/debug/controller.js";
 import { evaluateText } from "../../src/engine/debug/expression/evaluate.js";
@@ -6,7 +7,6 @@ import { Scope } from "../../src/engine/debug/scope.js";
 import { UserError } from "../../src/engine/errors.js";
 import { formatElements } from "../../src/engine/tensor/format.js";
 import type { Tensor } from "../../src/engine/tensor/tensor.js";
-import { join } from "node:path";
 
 let scope: Scope;
 
@@ -54,6 +54,10 @@ it.each([
   ["half * 2", "[Inf, Inf]"],
   ["-2 ** 2 + 7 // 2 - -7 % 3", "-3"],
   ["1 / 0", "Inf"],
+  ["[1 // 0.1, -1 // 0.1, inf // 1, -1 // inf, 1.0 // 0, 1 // 3.0, -1 // -3.0]", "[9, -10, NaN, -1, Inf, 0, 0]"],
+  ["[-4.0 % 2, 4.0 % -2, -1 % 3.0, 1 % -inf, 1.0 % 0]", "[0, -0, 2, -Inf, NaN]"],
+  ["[(-1.0) ** inf, 1.0 ** nan, (-1.0) ** nan]", "[1, 1, NaN]"],
+  ["m[0][where(m[0] > 1, True, False)]", "[2, 3]"],
   ["1 < 2 < 2", "false"],
   ["(m[0] > 1) & (m[0] < 3)", "[false, true, false]"],
   ["[run, `run`]", "[0, 5]"],
@@ -69,6 +73,8 @@ it.each(
     ["maen(m)", 'Did you mean "mean"?'],
     ["`deep/od`", 'Did you mean "deep/odd"?'],
     ["max(m, 1, 2, 3)", "Call it as max("],
+    ["max(m, 0.5)", "To compare two values, use maximum"],
+    ["sum(m, axis=0, axis=1)", "axis is given twice"],
     ["m = 1", "To compare, write =="],
     ["not m", "any() or all()"],
     ["process.exit(1)", 'no function "exit"'],

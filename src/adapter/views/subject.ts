@@ -1,5 +1,5 @@
 import type { Backend } from "../../engine/debug/backend.js";
-import { evaluate, evaluateSubscripts, evaluateText, isListItem } from "../../engine/debug/expression/evaluate.js";
+import { evaluatePart, evaluateSubscripts, evaluateText } from "../../engine/debug/expression/evaluate.js";
 import { select, type Selector } from "../../engine/debug/expression/indexing.js";
 import { parseExpression } from "../../engine/debug/expression/parse.js";
 import { type Reading, Scope } from "../../engine/debug/scope.js";
@@ -49,11 +49,7 @@ export async function readSubject({ expression, slice }: Subject, scope: Scope):
 /** The name of the program's own tensor that a subject is, or is a part of. */
 export async function tensorNameOf({ expression }: Subject, scope: Scope): Promise<string> {
   let { name } = await evaluateText(expression, scope);
-  if (!name) {
-    let whole = parseExpression(expression);
-    while (whole.kind === "index" && !isListItem(whole)) whole = whole.target;
-    ({ name } = await evaluate(whole, scope));
-  }
+  name ||= (await evaluatePart(parseExpression(expression), scope)).whole.name;
   if (!name) throw new UserError("The program did not compute this value. Open a tensor that it is made from.");
   return name;
 }

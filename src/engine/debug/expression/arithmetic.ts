@@ -59,6 +59,20 @@ function floorDivide(a: bigint, b: bigint): bigint {
   return a / b - (a % b !== 0n && a < 0n !== b < 0n ? 1n : 0n);
 }
 
+/** It has the sign of `b`, even when it is 0. */
+function floorRemainder(a: number, b: number): number {
+  const rest = a % b;
+  if (rest === 0) return b < 0 ? -0 : 0;
+  return rest < 0 === b < 0 ? rest : rest + b;
+}
+
+/** Not the floor of `a / b`, which may have been rounded up to a whole number: `1 // 0.1` is 9. */
+function floorDivideFloats(a: number, b: number): number {
+  const rest = a % b;
+  if (b === 0 || a === 0) return a / b;
+  return Math.round((a - rest) / b) + (rest !== 0 && rest < 0 !== b < 0 ? -1 : 0);
+}
+
 interface Operator {
   readonly onFloats: (a: number, b: number) => number;
   /** Without it, integers are converted to floats. */
@@ -71,10 +85,10 @@ const ARITHMETIC = new Map<string, Operator>(
     "-": { onFloats: (a, b) => a - b, onIntegers: (a, b) => a - b },
     "*": { onFloats: (a, b) => a * b, onIntegers: (a, b) => a * b },
     "/": { onFloats: (a, b) => a / b },
-    "**": { onFloats: (a, b) => (a === 1 ? 1 : a ** b) },
-    "//": { onFloats: (a, b) => Math.floor(a / b), onIntegers: floorDivide },
+    "**": { onFloats: (a, b) => (a === 1 || (a === -1 && Math.abs(b) === Infinity) ? 1 : a ** b) },
+    "//": { onFloats: floorDivideFloats, onIntegers: floorDivide },
     "%": {
-      onFloats: (a, b) => (a % b !== 0 && a < 0 !== b < 0 ? (a % b) + b : a % b),
+      onFloats: floorRemainder,
       onIntegers: (a, b) => a - b * floorDivide(a, b),
     },
     maximum: { onFloats: Math.max, onIntegers: (a, b) => (a > b ? a : b) },

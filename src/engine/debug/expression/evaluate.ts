@@ -1,4 +1,4 @@
-import { messageOf, OpError, UserError } from "../../errors.js";
+import { messageOf, OpError, refuse, UserError } from "../../errors.js";
 import { isFloat } from "../../tensor/dtype.js";
 import { describeValue, formatElements, formatType } from "../../tensor/format.js";
 import { sameShape } from "../../tensor/shape.js";
@@ -53,10 +53,6 @@ export const EXPRESSION_WORDS: readonly string[] = ["out", ...WORDS.keys(), ...L
   (word) => !/^(true|false|Inf|NaN)$/.test(word),
 );
 
-function refuse(message: string): never {
-  throw new UserError(message);
-}
-
 /** An op that only writes a variable has that value for its result. */
 async function resultsOf(scope: Scope): Promise<readonly Reading[]> {
   const outputs = await scope.outputs();
@@ -85,20 +81,32 @@ export async function evaluateText(source: string, scope: Scope): Promise<Readin
   return evaluate(parseExpression(source), scope);
 }
 
-export async function evaluate(expression: Expression, scope: Scope): Promise<Reading> {
-  try {
-    return await new Evaluator(scope).reading(expression);
-  } catch (error) {
-    throw error instanceof OpError ? new UserError(`${error.message}.`) : error;
-  }
+export function evaluate(expression: Expression, scope: Scope): Promise<Reading> {
+  return asUserError(new Evaluator(scope).reading(expression));
 }
 
 export function evaluateSubscripts(subscripts: readonly Subscript[], scope: Scope): Promise<Selector[]> {
   return new Evaluator(scope).selectors(subscripts);
 }
 
+/** Splits `x[0][1:]` into the whole tensor and what its subscripts come to. */
+export async function evaluatePart(
+  expression: Expression,
+  scope: Scope,
+): Promise<{ whole: Reading; series: Selector[][] }> {
+  const series: Selector[][] = [];
+  for (; expression.kind === "index" && !isListItem(expression); expression = expression.target)
+    series.unshift(await asUserError(new Evaluator(scope).selectors(expression.subscripts)));
+  return { whole: await evaluate(expression, scope), series };
+}
+
+/** An expression's shapes are the user's doing, not the program's. */
+function asUserError<Result>(work: Promise<Result>): Promise<Result> {
+  return work.catch((error) => Promise.reject(error instanceof OpError ? new UserError(`${error.message}.`) : error));
+}
+
 /** Whether it is `inputs[i]` or `outputs[i]`, which name a whole tensor. */
-export function isListItem({ target }: Extract<Expression, { kind: "index" }>): boolean {
+function isListItem({ target }: Extract<Expression, { kind: "index" }>): boolean {
   return target.kind === "word" && LISTS.has(target.name);
 }
 

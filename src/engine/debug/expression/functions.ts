@@ -1,5 +1,5 @@
-import { UserError } from "../../errors.js";
-import { type DType, isComplex, isFloat } from "../../tensor/dtype.js";
+import { refuse, UserError } from "../../errors.js";
+import { type DType, isComplex, isFloat, isInteger } from "../../tensor/dtype.js";
 import { hasInfOrNan } from "../../tensor/health.js";
 import { broadcastShapes, normalizeAxis, sizeOf, unravel } from "../../tensor/shape.js";
 import { broadcastTo, transpose } from "../../tensor/strided.js";
@@ -48,6 +48,10 @@ function reduction(resultType: (dtype: DType) => DType, reduce: (row: Row, dtype
     parameters: ["a", "axis?", "keepdims?"],
     apply([tensor, axis, keepdims], name) {
       realsOf(tensor, name);
+      if (axis && (!isInteger(axis.dtype) || axis.rank > 1)) {
+        const hint = /^(min|max)$/.test(name) ? ` To compare two values, use ${name}imum.` : "";
+        refuse(`The axis of ${name} must be an integer, or a list of them.${hint}`);
+      }
       const every = tensor.shape.map((_, index) => index);
       const reduced = axis ? axis.toNumbers().map((index) => normalizeAxis(index, tensor.rank)) : every;
       if (new Set(reduced).size < reduced.length) throw new UserError("An axis is named twice.");
@@ -140,7 +144,8 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
       apply(args, name) {
         const shape = args.map((arg) => arg.shape).reduce(broadcastShapes);
         const [condition, a, b] = args.map((arg) => realsOf(broadcastTo(arg, shape), name));
-        return Tensor.generate(promote(args[1], args[2]), shape, (i) => (Number(condition[i]) !== 0 ? a[i] : b[i]));
+        const dtype = args[1].dtype === "bool" && args[2].dtype === "bool" ? "bool" : promote(args[1], args[2]);
+        return Tensor.generate(dtype, shape, (i) => (Number(condition[i]) !== 0 ? a[i] : b[i]));
       },
     },
     argwhere: unary((x, name) => {
@@ -166,7 +171,3 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
     flatten: unary((x) => x.reshape([x.size])),
   } satisfies Record<string, Builtin>),
 );
-
-function refuse(message: string): never {
-  throw new UserError(message);
-}

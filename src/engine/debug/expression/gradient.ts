@@ -3,7 +3,7 @@ import { parseEndpoint } from "../../graph/graph.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { ChangeTarget } from "../backend.js";
 import type { Reading, Scope } from "../scope.js";
-import { select, type Selector } from "./indexing.js";
+import { positionsIn, type Selector } from "./indexing.js";
 
 export const GRAD_USAGE =
   "Call it as grad(y, x), where x names a tensor or variable, and y names a tensor or some of its elements, as in y[0, 3].";
@@ -16,8 +16,7 @@ export async function gradientAt(scope: Scope, y: string, selectors: readonly Se
   const weightsFor = ({ dtype, shape, size }: Tensor): Tensor => {
     if (selectors.length === 0) return Tensor.generate(dtype, shape, () => 1);
     const counts = new Int32Array(size);
-    const positions = Tensor.generate("int32", shape, (position) => position);
-    for (const position of select(positions, selectors).numbers) counts[position]++;
+    for (const position of positionsIn(shape, [selectors]).numbers) counts[position]++;
     return Tensor.of(dtype, counts, shape);
   };
   const request = { y: await targetOf(y, scope), x: await targetOf(x, scope), weightsFor };

@@ -1,7 +1,7 @@
 import { UserError } from "../../errors.js";
+import { copyEntries } from "../../tensor/copy.js";
 import { isInteger, lanesOf } from "../../tensor/dtype.js";
 import { formatShape, sameShape, type Shape, sizeOf, stridesOf } from "../../tensor/shape.js";
-import { copyEntries } from "../../tensor/copy.js";
 import { gatherStrided } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 
@@ -54,6 +54,14 @@ export function select(source: Tensor, selectors: readonly Selector[]): Tensor {
     axis++;
   }
   return gatherStrided(source, shape, strides, offset);
+}
+
+/** The row-major positions of the elements that a series of subscripts, as in `[0][1:]`, picks from a shape. */
+export function positionsIn(shape: Shape, series: readonly (readonly Selector[])[]): Tensor {
+  return series.reduce(
+    select,
+    Tensor.generate("int32", shape, (position) => position),
+  );
 }
 
 export function indexIn(tensor: Tensor): number {

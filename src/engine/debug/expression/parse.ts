@@ -180,6 +180,7 @@ class Parser {
     this.separated(")", () => {
       const { kind, text } = this.token;
       if (kind !== "word" || this.tokens[this.position + 1].text !== "=") return args.push(this.expression(0));
+      if (keywords.has(text)) throw new UserError(`${text} is given twice.`);
       this.position += 2;
       return keywords.set(text, this.expression(0));
     });

@@ -2,9 +2,9 @@ import { UserError } from "../../errors.js";
 import { parseEndpoint } from "../../graph/graph.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { dtypeOf, isAbsent, isBad, loaded } from "../../tensor/value.js";
-import { evaluate, evaluateSubscripts, evaluateText, isListItem } from "../expression/evaluate.js";
-import { select } from "../expression/indexing.js";
-import { type Expression, parseExpression } from "../expression/parse.js";
+import { evaluatePart, evaluateText } from "../expression/evaluate.js";
+import { positionsIn } from "../expression/indexing.js";
+import { parseExpression } from "../expression/parse.js";
 import type { Reading, Scope } from "../scope.js";
 import type { Held } from "./births.js";
 import { badElementOf, type Element, elementOf, heldAt, isNumeric, numberAt, withElements } from "./element.js";
@@ -18,10 +18,9 @@ const OPS_AHEAD = 10_000;
 
 /** Answers `why TENSOR[SUBSCRIPTS]`. Of several elements, it takes the first bad one. */
 export async function explainText(text: string, scope: Scope, options?: WhyOptions): Promise<Explanation> {
-  const subscripted: Extract<Expression, { kind: "index" }>[] = [];
-  let base = /^[\w./>:-]+$/.test(text) ? undefined : parseExpression(text);
-  for (; base?.kind === "index" && !isListItem(base); base = base.target) subscripted.unshift(base);
-  const reading = await (base ? evaluate(base, scope) : evaluateText(text, scope));
+  const { whole: reading, series } = /^[\w./>:-]+$/.test(text)
+    ? { whole: await evaluateText(text, scope), series: [] }
+    : await evaluatePart(parseExpression(text), scope);
   const { name } = reading;
   if (!scope.knows(name))
     throw new UserError("`why` takes a tensor, a variable or an element of one, such as `loss:0`[0].");
@@ -33,9 +32,7 @@ export async function explainText(text: string, scope: Scope, options?: WhyOptio
     return explainReading(reading, undefined, scope, options);
   }
 
-  let positions = subscripted.length > 0 ? Tensor.generate("int32", whole.shape, (position) => position) : undefined;
-  for (const { subscripts } of subscripted)
-    positions = select(positions as Tensor, await evaluateSubscripts(subscripts, scope));
+  const positions = series.length > 0 ? positionsIn(whole.shape, series) : undefined;
   const chosen = positions?.numbers ?? (isBad(whole) ? [badElementOf({ value: whole }).position ?? 0] : undefined);
   const position =
     (chosen?.length ?? whole.size) === 1
