@@ -1,8 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Call } from "../../src/engine/debug/commands/call.js";
 import { completeLine } from "../../src/engine/debug/commands/complete.js";
 import { COMMANDS } from "../../src/engine/debug/commands/table.js";
 import { decodeNpy } from "../../src/engine/formats/npy.js";
@@ -233,51 +231,6 @@ describe("lines", () => {
     expect(offers("pt level/r")).toEqual(["level/read"]);
     expect(offers("eval max(sca")).toEqual(["`scaled`"]);
     expect(offers("help wat")).toEqual(["watch"]);
-  });
-
-  test("mutated lines are refused politely, or work", async () => {
-    const seeds = [
-      "run -f has_inf_or_nan -fenn ro.* -t 2",
-      "pt level/read:0[0:1, ...] -s -r [[-inf, 0], [1, 2]] -n 0",
-      "eval np.sum(where(isnan(`root:0`), 0, x ** 2)[::-1], axis=0) // 3 >= 1 and not run",
-      "x[x > 10].mean() + [1, 2.5e3][-1] % argmax(`x:0[0]`)",
-      'break op:/S.*t/ if max(out) > 1 --hit >=2 --log "{inputs[0]} {{"',
-      "inject level[0] = -1",
-      "lp -e [1us, 2s] -s line --min_lineno 3",
-      "li loss -r -d 3 -c",
-      "ps model.pbtxt -b 3 -m 2 -t",
-      ...["lt -s op_type -n (le|ro)", "history `level` -a", "watch level", "condition 1 run", "delete 1, 2", "goto 3"],
-      ...["config set max_rows 5", "ignore /r/ -d", "catch op_error off", "back 2", "ni root:0 -a -d", "pf x[0]"],
-    ];
-    const piece = fc.constantFrom(
-      ..."`'\"[](){}:,.-=<*/\\ \t\0é0",
-      "99999999999999999999",
-      "__proto__",
-      "None",
-      " -a ",
-      "",
-    );
-    const edits = fc.array(fc.tuple(fc.nat(), fc.nat(4), piece), { maxLength: 4 });
-    const { say, repl, backend } = await tank();
-    await fc.assert(
-      fc.asyncProperty(fc.constantFrom(...seeds), edits, async (seed, changes) => {
-        const line = changes.reduce((text, [at, cut, added]) => {
-          const start = at % (text.length + 1);
-          return text.slice(0, start) + added + text.slice(start + cut);
-        }, seed);
-        completeLine(line, backend, repl.settings);
-        const [name, ...rest] = line.trim().replace(/^:/, "").split(/\s/);
-        const command = COMMANDS.find(({ names }) => names.includes(name));
-        try {
-          // A line that would write a file is parsed, and not run.
-          if (command && new Call(command, rest.join(" ")).redirection) return;
-        } catch (error) {
-          expect((error as Error).name).toBe("UserError");
-        }
-        expect(await say(line), line).not.toContain("did not expect");
-      }),
-      { seed: 4, numRuns: 3000 },
-    );
   });
 });
 

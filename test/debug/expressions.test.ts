@@ -7,6 +7,7 @@ import { Scope } from "../../src/engine/debug/scope.js";
 import { UserError } from "../../src/engine/errors.js";
 import { formatElements } from "../../src/engine/tensor/format.js";
 import type { Tensor } from "../../src/engine/tensor/tensor.js";
+import { fuzzTest } from "../support/fuzz.js";
 
 let scope: Scope;
 
@@ -29,7 +30,7 @@ beforeAll(async () => {
 const shown = async (expression: string) => formatElements((await evaluateText(expression, scope)).value as Tensor);
 
 // The answers are NumPy's, but for the float16 sum, which is widened so that looking at a tensor cannot overflow.
-it.each([
+const ANSWERS = [
   ["m[1]", "[4, 5, 6]"],
   ["m:0[-1, ::-1]", "[6, 5, 4]"],
   ["`m:0`[..., 1:][:, None].shape", "[2, 1, 2]"],
@@ -63,7 +64,9 @@ it.each([
   ["[run, `run`]", "[0, 5]"],
   ["false and nothing", "false"],
   ["'loat' in m.dtype", "true"],
-])("%s is %s", async (expression, right) => expect(await shown(expression)).toBe(right));
+];
+
+it.each(ANSWERS)("%s is %s", async (expression, right) => expect(await shown(expression)).toBe(right));
 
 it.each(
   [
@@ -86,4 +89,9 @@ it.each(
   const error = await shown(expression).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(UserError);
   expect(error.message).toContain(message);
+});
+
+fuzzTest("mutated expressions", 2000, () => {
+  const words = [...new Set(ANSWERS.flatMap(([expression]) => expression.match(/\w+|[^\w\s]+/g)))];
+  return (mutator) => evaluateText(mutator.text(mutator.pick(ANSWERS)[0], words), scope);
 });

@@ -45,10 +45,13 @@ export function tableEntries(file) {
   return [...new Table(new CheckpointFile(file, file)).entries()];
 }
 
-/** A LevelDB table with a block per entry. Today's TensorFlow writes no compressed blocks, but early ones did. */
-export function tableBytes(entries, { snappy = false } = {}) {
+/**
+ * A LevelDB table with a block per entry. Today's TensorFlow writes no compressed blocks, but early ones did. `change`
+ * gets each block, and its number, before its checksum is taken.
+ */
+export function tableBytes(entries, { snappy = false, change = (block) => block } = {}) {
   const varints = (...values) => values.reduce((out, value) => out.uint32(value), protobuf.Writer.create()).finish();
-  let bytes = Buffer.alloc(0);
+  let [bytes, count] = [Buffer.alloc(0), 0];
   const addBlock = (pairs) => {
     const rows = pairs.flatMap(([key, value]) => [
       varints(0, key.length, value.length),
@@ -56,12 +59,13 @@ export function tableBytes(entries, { snappy = false } = {}) {
       value,
     ]);
     const plain = Buffer.concat([...rows, Buffer.from([0, 0, 0, 0, 1, 0, 0, 0])]);
-    const stored = Buffer.concat([snappy ? compress(plain) : plain, Buffer.from([snappy ? 1 : 0])]);
+    const stored = Buffer.concat([change(snappy ? compress(plain) : plain, count++), Buffer.from([snappy ? 1 : 0])]);
     const handle = varints(bytes.length, stored.length - 1);
     bytes = Buffer.concat([bytes, stored, Buffer.from(Uint32Array.of(maskCrc(crc32c(stored))).buffer)]);
     return handle;
   };
   const index = entries.map((entry) => [entry[0], addBlock([entry])]);
-  const handles = Buffer.concat([addBlock([]), addBlock(index)], 40);
+  const indexHandle = addBlock(index);
+  const handles = Buffer.concat([addBlock([]), indexHandle], 40);
   return Buffer.concat([bytes, handles, Buffer.from("57fb808b247547db", "hex")]);
 }

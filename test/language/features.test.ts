@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { UserError } from "../../src/engine/errors.js";
 import { printGraph } from "../../src/engine/formats/text/print.js";
@@ -8,6 +7,7 @@ import { analyze } from "../../src/language/document.js";
 import { hoverAt } from "../../src/language/hover.js";
 import { definitionAt, referencesAt, rename } from "../../src/language/navigation.js";
 import { foldingSpans, outline } from "../../src/language/structure.js";
+import { fuzzTest } from "../support/fuzz.js";
 import { FLOAT, integers, node, placeholder, SAMPLE } from "./graphs.js";
 
 /** Runs a feature where the text has a `|`. */
@@ -202,23 +202,21 @@ test("folding keeps the outermost messages when there are too many", () => {
   expect(folded(6)).not.toContain("function");
 });
 
-test("no feature fails on a mutated graph, or points outside it", () => {
-  const insertion = fc.constantFrom("", ...'{}<[]:,"\\#\n-9^ ', "node {", "name: ", "-1", "999999999", "__proto__");
-  const edit = fc.tuple(fc.nat(SAMPLE.length), fc.nat(12), insertion);
-  const property = fc.property(fc.array(edit, { minLength: 1, maxLength: 3 }), fc.nat(3), (edits, nudge) => {
-    const text = edits.reduce((old, [start, cut, put]) => old.slice(0, start) + put + old.slice(start + cut), SAMPLE);
-    const document = analyze(text);
-    const offset = Math.min(text.length, edits[0][0] + nudge);
-    const spans = [
-      ...diagnose(document),
-      ...referencesAt(document, offset, true),
-      ...outline(document).flatMap(({ span, nameSpan }) => [span, nameSpan, { start: nameSpan.end, end: span.end }]),
-      hoverAt(document, offset),
-      complete(document, offset)?.span,
-    ];
-    expect(
-      spans.filter((span) => span && !(span.start >= 0 && span.start <= span.end && span.end <= text.length)),
-    ).toEqual([]);
-  });
-  fc.assert(property, { seed: 1, numRuns: Number(process.env.TENSORSTEP_FUZZ_RUNS ?? 500) });
+fuzzTest("no feature fails on a mutated graph, or points outside it", 500, () => (mutator) => {
+  const text = mutator.text(SAMPLE, ["node {", "name: ", "input: ", "attr {"]);
+  const document = analyze(text);
+  const firstChange = text.split("").findIndex((character, index) => character !== SAMPLE[index]);
+  const offset = Math.min(text.length, Math.max(0, firstChange) + mutator.below(4));
+  const diagnostics = diagnose(document);
+  const spans = [
+    ...diagnostics,
+    ...referencesAt(document, offset, true),
+    ...outline(document).flatMap(({ span, nameSpan }) => [span, nameSpan, { start: nameSpan.end, end: span.end }]),
+    hoverAt(document, offset),
+    complete(document, offset)?.span,
+  ];
+  expect(
+    spans.filter((span) => span && !(span.start >= 0 && span.start <= span.end && span.end <= text.length)),
+  ).toEqual([]);
+  if (diagnostics.length > 0) throw new UserError(diagnostics.map(({ message }) => message).join("\n"));
 });

@@ -1,51 +1,47 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import fc from "fast-check";
-import { expect, test } from "vitest";
 import { Controller } from "../../src/engine/debug/controller.js";
 import { UserError } from "../../src/engine/errors.js";
+import { fuzzTest } from "../support/fuzz.js";
 import { copyOf, framed, open, recordsOf } from "./support.js";
 
-const edits = fc.array(fc.record({ at: fc.noBias(fc.nat()), byte: fc.nat(255) }), { minLength: 1, maxLength: 6 });
-
-async function playWhole(folder: string) {
-  try {
-    const { backend } = await open(folder);
-    const controller = new Controller(backend);
-    for (let stop; (stop = await controller.resume("continue"));) {
-      if (stop.event.kind === "op") backend.sources.locate(stop.event.node);
-    }
-  } catch (error) {
-    expect(error).toBeInstanceOf(UserError);
+/** Damage is told in notices, so they count as the refusal. */
+async function playWhole(folder) {
+  const { backend, notices } = await open(folder);
+  const controller = new Controller(backend);
+  for (let stop; (stop = await controller.resume("continue"));) {
+    if (stop.event.kind === "op") backend.sources.locate(stop.event.node);
   }
+  if (notices.some((notice) => notice.includes("damaged"))) throw new UserError(notices.join("\n"));
 }
 
-// With its checksums mended, a V2 file's damage gets past the framing and into the messages.
-test.each(["loops_full_tensor", "gradient", "session", "v1_loop", "v1_decoys"])(
-  "a mutated %s is replayed or refused",
-  async (name) => {
-    const folder = copyOf(name);
+function damaging(names, mutated) {
+  const dumps = names.map(copyOf).map((folder) => {
     const files = readdirSync(folder, { recursive: true, encoding: "utf8" })
       .sort()
       .map((file) => join(folder, file))
       .filter((path) => statSync(path).isFile() && statSync(path).size > 0);
-    const graphs = files.filter((path) => path.includes("graph"));
-    const property = fc.asyncProperty(
-      fc.oneof(fc.constantFrom(...files), fc.constantFrom(...graphs)),
-      edits,
-      fc.boolean(),
-      async (path, changes, mends) => {
-        const original = readFileSync(path);
-        const isFramed = mends && path.includes("tfdbg_events");
-        const pieces = isFramed ? recordsOf(path) : [Buffer.from(original)];
-        for (const { at, byte } of changes) {
-          const piece = pieces[at % pieces.length];
-          piece[(at >> 8) % piece.length] = byte;
-        }
-        writeFileSync(path, isFramed ? framed(pieces) : pieces[0]);
-        await playWhole(folder).finally(() => writeFileSync(path, original));
-      },
-    );
-    await fc.assert(property, { seed: 4, numRuns: 80, endOnFailure: true });
-  },
+    return { folder, files, graphs: files.filter((path) => path.includes("graph")) };
+  });
+  return async (mutator) => {
+    const { folder, files, graphs } = mutator.pick(dumps);
+    const path = mutator.pick(mutator.pick([files, graphs]));
+    const original = readFileSync(path);
+    writeFileSync(path, mutated(mutator, original, path));
+    await playWhole(folder).finally(() => writeFileSync(path, original));
+  };
+}
+
+fuzzTest("a tfdbg v1 dump", 200, () =>
+  damaging(["v1_decoys", "v1_devices", "v1_loop_some_nodes", "v1_odd"], (mutator, bytes) => mutator.bytes(bytes)),
+);
+
+fuzzTest("a Debugger V2 dump", 200, () =>
+  damaging(["loops_full_tensor", "gradient", "session", "eager", "nested_shape"], (mutator, bytes, path) => {
+    if (mutator.below(5) === 0) return mutator.bytes(bytes);
+    // With its checksums mended, the damage gets past the framing and into the messages.
+    const records = recordsOf(path);
+    const at = mutator.below(records.length);
+    return framed(records.with(at, mutator.below(5) === 0 ? mutator.pick(records) : mutator.bytes(records[at])));
+  }),
 );

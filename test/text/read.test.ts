@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import protobuf from "protobufjs";
 import textformat from "protobufjs/ext/textformat.js";
 import { describe, expect, test } from "vitest";
@@ -7,6 +6,7 @@ import { parseText } from "../../src/engine/formats/text/parse.js";
 import { printGraph, printTextMessage } from "../../src/engine/formats/text/print.js";
 import { readTextMessage, topLevelFields } from "../../src/engine/formats/text/read.js";
 import { graphSchema } from "../../src/engine/graph/schema.js";
+import { fuzzTest } from "../support/fuzz.js";
 
 const GraphDef = graphSchema("GraphDef");
 const read = (text, type = GraphDef) => readTextMessage(text, type, "g.pbtxt");
@@ -116,23 +116,18 @@ describe("errors", () => {
     expect(tree.children(0, "node")).toHaveLength(2);
   });
 
-  test("a mutated text is refused with its place, or read as protobufjs reads it", () => {
-    const edit = fc.tuple(fc.nat(EVERYTHING.length), fc.nat(4), fc.constantFrom("", ..."{}<>[]:,;\"'\\#\n-.0x9e é"));
-    const property = fc.property(fc.array(edit, { minLength: 1, maxLength: 3 }), (edits) => {
-      const text = edits.reduce((old, [at, cut, put]) => old.slice(0, at) + put + old.slice(at + cut), EVERYTHING);
-      const [ours, theirs] = [() => plain(read(text).message), () => oracle(text)].map((attempt) => {
-        try {
-          return attempt();
-        } catch (error) {
-          return error;
-        }
-      });
-      if (ours instanceof Error) {
-        expect(ours).toBeInstanceOf(UserError);
-        expect(ours.message).toMatch(/^g\.pbtxt:\d+:\d+: \S.*$/);
-      } else if (!(theirs instanceof Error)) expect(ours).toEqual(theirs);
+  fuzzTest("a mutated text is refused with its place, or read as protobufjs reads it", 1500, () => (mutator) => {
+    const text = mutator.text(EVERYTHING, ["0x", "e", "node {", "attr", "inf", "\\u", "\\x", "\\7"]);
+    const [ours, theirs] = [() => plain(read(text).message), () => oracle(text)].map((attempt) => {
+      try {
+        return attempt();
+      } catch (error) {
+        return error;
+      }
     });
-    fc.assert(property, { seed: 1, numRuns: Number(process.env.TENSORSTEP_FUZZ_RUNS ?? 1500) });
+    if (ours instanceof UserError) expect(ours.message).toMatch(/^g\.pbtxt:\d+:\d+: \S.*$/);
+    if (ours instanceof Error) throw ours;
+    if (!(theirs instanceof Error)) expect(ours).toEqual(theirs);
   });
 });
 
