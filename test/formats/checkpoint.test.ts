@@ -2,6 +2,7 @@ import { cpSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } 
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Checkpoint } from "../../src/engine/formats/checkpoint/checkpoint.js";
+import { checkpointSchema } from "../../src/engine/formats/checkpoint/stored.js";
 import { loadModel } from "../../src/engine/formats/load-model.js";
 import { decodeNpz } from "../../src/engine/formats/npz.js";
 import { textOf } from "../../src/engine/tensor/text.js";
@@ -161,6 +162,71 @@ describe("a bad checkpoint", () => {
     writeFileSync(file, 'node { name: "a" op: "NoOp" }');
     expect(await whyNot(file, join(MODELS, "meta-graph"))).toContain("no variables to restore");
   });
+});
+
+describe("as in TensorFlow", () => {
+  /** A copy of a checkpoint with one message of its table changed. */
+  function edited(fixture, table, key, typeName, change) {
+    const [folder, type] = [copyOf(fixture), checkpointSchema(typeName)];
+    const entries = tableEntries(join(folder, table)).map(([name, value]) => {
+      if (name !== key) return [name, value];
+      const message = type.decode(value);
+      change(message);
+      return [name, type.encode(message).finish()];
+    });
+    writeFileSync(join(folder, table), tableBytes(entries));
+    return join(folder, "model");
+  }
+  const withEntry = (key, change) => edited("partitioned", "model.index", key, "BundleEntryProto", change);
+
+  test("a newer format is refused", async () => {
+    const newer = { min_consumer: 2 };
+    for (const prefix of [
+      edited("dtypes", "model.index", "", "BundleHeaderProto", (header) => (header.version = newer)),
+      edited("dtypes-v1", "model", "", "SavedTensorSlices", ({ meta }) => (meta.versions = newer)),
+    ]) {
+      expect(await refusal(() => read(prefix, "saved_float32"))).toContain("newer checkpoint format");
+    }
+  });
+
+  test("slices that overlap are refused, though their sizes add up", async () => {
+    const prefix = withEntry("same", ({ slices }) => (slices[1] = slices[0]));
+    expect(await refusal(() => read(prefix, "same"))).toContain('slices of "same" overlap');
+  });
+
+  test("a slice outside its tensor, and a negative size, are refused", async () => {
+    const withRows = (size) => withEntry("same", ({ shape }) => (shape.dim[0].size = size));
+    expect(await refusal(() => read(withRows(2), "same"))).toContain("a slice lies outside its tensor");
+    expect(await refusal(() => read(withRows(-1), "same"))).toContain("an impossible shape");
+  });
+
+  test("a shard that holds nothing wanted may be missing", () => {
+    const folder = copyOf("meta-graph-sharded");
+    rmSync(join(folder, `${PREFIX}.data-00001-of-00002`));
+    const whole = join(MODELS, "meta-graph-sharded", PREFIX);
+    expect(read(join(folder, PREFIX), "weights")).toEqual(read(whole, "weights"));
+  });
+});
+
+test("a large V1 tensor is read in many steps, so that Pause and Stop land", () => {
+  const size = 2 ** 22;
+  const encode = (fields) => checkpointSchema("SavedTensorSlices").encode(fields).finish();
+  const listed = { name: "w", type: 3, shape: { dim: [{ size }] }, slice: [{ extent: [{}] }] };
+  const values = { int_val: Buffer.alloc(2 * size, "\xac\x02", "latin1") };
+  const file = join(scratch(), "model");
+  writeFileSync(
+    file,
+    tableBytes([
+      ["", encode({ meta: { tensor: [listed] } })],
+      ["\0w\0\x01\x01\x01\x80\x7f", encode({ data: { data: values } })],
+    ]),
+  );
+  const work = new Checkpoint(file, (path) => path).read({ key: "w", dtype: "int32", shapeAndSlice: "" });
+  let [step, steps] = [work.next(), 0];
+  for (; !step.done; steps++) step = work.next();
+  // One for every 4 MiB that is read, and for every 4 MiB that is decoded.
+  expect(steps).toBeGreaterThanOrEqual(2 + 4);
+  expect(step.value.numbers.every((value) => value === 300)).toBe(true);
 });
 
 describe("a restore op that the user runs", () => {

@@ -3,22 +3,30 @@ import protobuf from "protobufjs";
 import { UnsupportedError } from "../../errors.js";
 import { type Int64, numberOf, type TensorShapeProto } from "../../graph/messages.js";
 import { decodeMessage } from "../../graph/schema.js";
-import { dtypeFromProto, shapeFromProto } from "../../graph/tensor-proto.js";
-import { bytesOfTensor, tensorFromBytes } from "../../tensor/bytes.js";
 import { DTYPES } from "../../tensor/dtype.js";
 import { sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { textOf } from "../../tensor/text.js";
-import { printable } from "../../wording.js";
 import type { Work } from "../../work.js";
 import { crc32c, maskCrc } from "../crc32c.js";
 import type { CheckpointFile } from "./checkpoint-file.js";
-import { checkpointSchema, regionOf, sliceKey, type StoredTensor, type TensorSliceProto, wholeOf } from "./slices.js";
+import { regionOf, sliceKey, type TensorSliceProto, wholeOf } from "./slices.js";
+import {
+  checkpointSchema,
+  checkVersion,
+  fillNumbers,
+  type FormatVersion,
+  quotedKey,
+  restorableType,
+  storedShape,
+  type StoredTensor,
+  type StoredTensors,
+} from "./stored.js";
 import { Table } from "./table.js";
 
 interface BundleHeaderProto {
   num_shards: number;
   endianness: number;
+  version?: FormatVersion | null;
 }
 
 interface BundleEntryProto {
@@ -31,89 +39,71 @@ interface BundleEntryProto {
   slices: TensorSliceProto[];
 }
 
-/** A few milliseconds of reading and checking. */
-const CHUNK_BYTES = 2 ** 22;
 const LENGTHS_CHECKSUM_BYTES = 4;
 
-/** The tensors by their keys. `openShard` gets what follows the checkpoint's prefix in a shard's name. */
-export function readBundle(
-  index: CheckpointFile,
-  openShard: (suffix: string) => CheckpointFile,
-): Map<string, StoredTensor> {
+/** `openShard` gets the end of a shard's name, such as `00000-of-00002`. As in TensorFlow, only needed ones must exist. */
+export function readBundle(index: CheckpointFile, openShard: (numbers: string) => CheckpointFile): StoredTensors {
   const values = new Map(new Table(index).entries());
   const decode = <Message>(type: string, key: string): Message => {
     const value = values.get(key);
     if (!value) throw index.damaged(key ? "a slice is not listed" : "it has no header");
     return decodeMessage(checkpointSchema(type), value);
   };
+  const header = index.decoding(() => decode<BundleHeaderProto>("BundleHeaderProto", ""));
+  checkVersion(header.version, index);
+  if (header.endianness !== 0) {
+    throw new UnsupportedError(`${index.name} is big-endian. Load it and save it again on a little-endian machine.`);
+  }
 
-  return index.decoding(() => {
-    const header = decode<BundleHeaderProto>("BundleHeaderProto", "");
-    if (header.endianness !== 0) {
-      throw new UnsupportedError(`${index.name} is big-endian. Load it and save it again on a little-endian machine.`);
-    }
-    const shards: CheckpointFile[] = [];
-    const digits = (count: number): string => String(count).padStart(5, "0");
-    const readerOf = (entry: BundleEntryProto, shape: Shape, key: string): (() => Work<Tensor>) => {
-      const shard = (shards[entry.shard_id] ??= openShard(
-        `.data-${digits(entry.shard_id)}-of-${digits(header.num_shards)}`,
-      ));
-      shard.requireRange(numberOf(entry.offset), numberOf(entry.size));
-      return () => readEntry(shard, entry, shape, printable(textOf(key)));
-    };
-
-    const tensors = new Map<string, StoredTensor>();
-    for (const key of values.keys()) {
-      if (key === "" || key.startsWith("\0")) continue;
-      const entry = decode<BundleEntryProto>("BundleEntryProto", key);
-      const shape = shapeFromProto(entry.shape) ?? [];
-      const parts = entry.slices.map((slice) => {
-        const region = regionOf(slice, shape);
-        const part = decode<BundleEntryProto>("BundleEntryProto", sliceKey(key, slice));
-        if (part.dtype !== entry.dtype || !sameShape(shapeFromProto(part.shape) ?? [], region.shape)) {
-          throw index.damaged("a slice does not fit its tensor");
-        }
-        return { ...region, read: readerOf(part, region.shape, key) };
-      });
-      if (parts.length === 0) parts.push({ ...wholeOf(shape), read: readerOf(entry, shape, key) });
-      tensors.set(key, { type: entry.dtype, shape, parts });
-    }
-    return tensors;
-  });
+  const shards = new Map<number, CheckpointFile>();
+  const readerOf = (entry: BundleEntryProto, shape: Shape, key: string): (() => Work<Tensor>) => {
+    const id = entry.shard_id;
+    if (id < 0 || id >= header.num_shards) throw index.damaged(`${quotedKey(key)} is in no shard`);
+    const shard = shards.get(id) ?? openShard(shardNumbers(id, header.num_shards));
+    shards.set(id, shard);
+    shard.requireRange(numberOf(entry.offset), numberOf(entry.size));
+    return () => readEntry(shard, entry, shape, key);
+  };
+  const lookUp = (key: string): StoredTensor => {
+    const entry = decode<BundleEntryProto>("BundleEntryProto", key);
+    const shape = storedShape(entry.shape);
+    const parts = entry.slices.map((slice) => {
+      const region = regionOf(slice, shape);
+      const part = decode<BundleEntryProto>("BundleEntryProto", sliceKey(key, slice));
+      if (part.dtype !== entry.dtype || !sameShape(storedShape(part.shape), region.shape)) {
+        throw index.damaged("a slice does not fit its tensor");
+      }
+      return { ...region, read: readerOf(part, region.shape, key) };
+    });
+    if (parts.length === 0) parts.push({ ...wholeOf(shape), read: readerOf(entry, shape, key) });
+    return { type: entry.dtype, shape, parts };
+  };
+  const keys = [...values.keys()].filter((key) => key !== "" && !key.startsWith("\0"));
+  return new Map(keys.map((key) => [key, () => index.decoding(() => lookUp(key))]));
 }
 
-function* readEntry(shard: CheckpointFile, entry: BundleEntryProto, shape: Shape, name: string): Work<Tensor> {
-  const dtype = dtypeFromProto(entry.dtype);
-  const { kind, width } = DTYPES[dtype];
-  if (kind === "handle") throw new UnsupportedError(`TensorStep cannot restore "${name}", which is a ${dtype} tensor.`);
+/** As in the file names of both formats. */
+export function shardNumbers(shard: number, count: number): string {
+  return [shard, count].map((number) => String(number).padStart(5, "0")).join("-of-");
+}
+
+function* readEntry(shard: CheckpointFile, entry: BundleEntryProto, shape: Shape, key: string): Work<Tensor> {
+  const dtype = restorableType(entry.dtype, key);
   const [offset, size] = [numberOf(entry.offset), numberOf(entry.size)];
-  if (dtype === "string" ? size < sizeOf(shape) : size !== sizeOf(shape) * width) {
-    throw shard.damaged(`the bytes of "${name}" do not fit its shape`);
+  if (dtype === "string" ? size < sizeOf(shape) : size !== sizeOf(shape) * DTYPES[dtype].width) {
+    throw shard.damaged(`the bytes of ${quotedKey(key)} do not fit its shape`);
   }
   const tensor = shard.decoding(() => Tensor.zeros(dtype, shape));
-  const crc =
-    dtype === "string"
-      ? shard.decoding(() => fillStrings(tensor.strings, shard.read(offset, size)))
-      : yield* fillNumbers(tensor, shard, offset, size);
-  if (maskCrc(crc) !== entry.crc32c) throw shard.damaged(`the checksum of "${name}" does not match`);
-  return tensor;
-}
-
-/** Returns the checksum. */
-function* fillNumbers(tensor: Tensor, shard: CheckpointFile, offset: number, size: number): Work<number> {
-  const { dtype } = tensor;
-  const { width } = DTYPES[dtype];
-  const storage = tensor.byteLength === size && dtype !== "bool" ? bytesOfTensor(tensor) : undefined;
   let crc = 0;
-  for (let done = 0; done < size; done += CHUNK_BYTES) {
-    const length = Math.min(CHUNK_BYTES, size - done);
-    const chunk = storage?.subarray(done, done + length) ?? new Uint8Array(length);
-    shard.readInto(offset + done, chunk);
-    crc = crc32c(chunk, crc);
-    if (!storage) tensor.numbers.set(tensorFromBytes(dtype, [length / width], chunk).numbers, done / width);
-    yield;
+  if (dtype === "string") crc = shard.decoding(() => fillStrings(tensor.strings, shard.read(offset, size)));
+  else {
+    yield* fillNumbers(tensor, (chunk, start) => {
+      shard.readInto(offset + start, chunk);
+      crc = crc32c(chunk, crc);
+    });
   }
-  return crc;
+  if (maskCrc(crc) !== entry.crc32c) throw shard.damaged(`the checksum of ${quotedKey(key)} does not match`);
+  return tensor;
 }
 
 /** The lengths come first, as varints, but count towards the returned checksum as 32-bit words. */

@@ -1,8 +1,13 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { messageOf, OpError, UserError } from "../../errors.js";
-import { fileError, isGitLfsPointer, requireRegularFile } from "../files.js";
+import { formatBytes } from "../../wording.js";
+import type { Work } from "../../work.js";
+import { crc32c } from "../crc32c.js";
+import { fileError, isGitLfsPointer, MAX_FILE_BYTES, requireRegularFile } from "../files.js";
 
 const POINTER_BYTES = 64;
+/** A few milliseconds of reading and checking. */
+export const CHUNK_BYTES = 2 ** 22;
 
 /** A file that is read by ranges. It stays open only during a read, as a restore may be abandoned between any two. */
 export class CheckpointFile {
@@ -31,9 +36,24 @@ export class CheckpointFile {
 
   read(offset: number, length: number): Buffer {
     this.requireRange(offset, length);
+    if (length > MAX_FILE_BYTES) {
+      throw new UserError(`Cannot ${this.action}: one value takes ${formatBytes(length)}, and the limit is 2 GiB.`);
+    }
     const bytes = Buffer.allocUnsafe(length);
     this.readInto(offset, bytes);
     return bytes;
+  }
+
+  /** Fills the bytes, and returns their checksum. */
+  *readChecked(offset: number, bytes: Uint8Array): Work<number> {
+    let crc = 0;
+    for (let start = 0; start < bytes.length; start += CHUNK_BYTES) {
+      const chunk = bytes.subarray(start, start + CHUNK_BYTES);
+      this.readInto(offset + start, chunk);
+      crc = crc32c(chunk, crc);
+      yield;
+    }
+    return crc;
   }
 
   readInto(offset: number, bytes: Uint8Array): void {

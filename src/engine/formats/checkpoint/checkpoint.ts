@@ -8,10 +8,11 @@ import { Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
 import { didYouMean, listOf, printable } from "../../wording.js";
 import type { Work } from "../../work.js";
-import { readBundle } from "./bundle.js";
+import { readBundle, shardNumbers } from "./bundle.js";
 import { CheckpointFile } from "./checkpoint-file.js";
 import { readSliceFiles } from "./slice-files.js";
-import { copyOverlap, overlapOf, parseShapeAndSlice, type Region, type StoredTensor, wholeOf } from "./slices.js";
+import { copyOverlap, overlapOf, parseShapeAndSlice, type Region, wholeOf } from "./slices.js";
+import { quotedKey, type StoredTensor, type StoredTensors } from "./stored.js";
 
 /** What a graph wants from a checkpoint. Strings are byte strings, as in the restore op's inputs. */
 export interface Request {
@@ -32,9 +33,8 @@ function v1Files(path: string): string[] {
   const stem = basename(path).replace(V1_SHARD, "");
   const isShard = (name: string): boolean => name !== stem && name.replace(V1_SHARD, "") === stem;
   const total = Number(count) || Number(namesIn(dirname(path)).find(isShard)?.slice(-5)) || 0;
-  const digits = (value: number): string => String(value).padStart(5, "0");
   const files = Array.from({ length: total }, (_, shard) =>
-    join(dirname(path), `${stem}-${digits(shard)}-of-${digits(total)}`),
+    join(dirname(path), `${stem}-${shardNumbers(shard, total)}`),
   );
   return files.some((file) => existsSync(file)) ? files : [];
 }
@@ -51,9 +51,9 @@ export function checkpointExists(prefix: string): boolean {
   return existsSync(`${prefix}.index`) || v1Files(prefix).length > 0;
 }
 
-/** A checkpoint of either format. Opening it checks that all its files are there, and reads no tensor. */
+/** A checkpoint of either format. Opening it reads no tensor. */
 export class Checkpoint {
-  private readonly tensors: ReadonlyMap<string, StoredTensor>;
+  private readonly tensors: StoredTensors;
 
   /** `resolvePath` vets each file before it is opened. */
   constructor(
@@ -70,10 +70,10 @@ export class Checkpoint {
     this.tensors =
       oldFiles.length > 0
         ? readSliceFiles(oldFiles.map(open))
-        : readBundle(open(index), (suffix) => open(prefix + suffix));
+        : readBundle(open(index), (numbers) => open(`${prefix}.data-${numbers}`));
   }
 
-  /** Throws unless the checkpoint holds what is asked for. */
+  /** Throws unless the checkpoint holds what is asked for, and the files with it are there. */
   check(request: Request): void {
     this.locate(request);
   }
@@ -82,8 +82,17 @@ export class Checkpoint {
     const { stored, region } = this.locate(request);
     const size = sizeOf(region.shape);
     const parts = stored.parts.filter((part) => sizeOf(overlapOf(part, region).shape) > 0);
+    // Slices that overlap could add up to the right size, and leave a hole.
+    for (const [index, part] of parts.entries()) {
+      if (parts.some((other, at) => at < index && sizeOf(overlapOf(part, other).shape) > 0)) {
+        throw new UserError(
+          `The checkpoint ${this.prefix} is damaged: slices of ${quotedKey(request.key)} overlap. Copy or save it again.`,
+        );
+      }
+      yield;
+    }
     if (parts.reduce((sum, part) => sum + sizeOf(overlapOf(part, region).shape), 0) !== size) {
-      throw this.mismatch(`it holds only a part of ${quoted(request.key)}`);
+      throw this.mismatch(`it holds only a part of ${quotedKey(request.key)}`);
     }
     if (parts.length === 1 && sameShape(parts[0].shape, region.shape)) return yield* parts[0].read();
 
@@ -96,23 +105,23 @@ export class Checkpoint {
     try {
       return Tensor.zeros(dtype, shape);
     } catch (error) {
-      throw error instanceof OpError ? new UserError(`Cannot restore ${quoted(key)}. ${error.message}.`) : error;
+      throw error instanceof OpError ? new UserError(`Cannot restore ${quotedKey(key)}. ${error.message}.`) : error;
     }
   }
 
   private locate({ key, dtype, shapeAndSlice, shape }: Request): { stored: StoredTensor; region: Region } {
-    const stored = this.tensors.get(key);
+    const stored = this.tensors.get(key)?.();
     if (!stored) {
       const keys = [...this.tensors.keys()].map((other) => printable(textOf(other)));
       const hint = didYouMean(textOf(key), keys) || ` It holds ${listOf(keys, 5) || "nothing"}.`;
-      throw this.mismatch(`it has no ${quoted(key)}`, hint);
+      throw this.mismatch(`it has no ${quotedKey(key)}`, hint);
     }
     const slice = shapeAndSlice === "" ? undefined : parseShapeAndSlice(shapeAndSlice);
     const wanted = slice?.whole ?? shape;
     const storedType = dtypeOfCode(stored.type) ?? dataTypeName(stored.type);
     if (storedType !== dtype || !fitsShape(stored.shape, wanted)) {
       throw this.mismatch(
-        `it holds ${quoted(key)} as ${storedType}${formatShape(stored.shape)}, ` +
+        `it holds ${quotedKey(key)} as ${storedType}${formatShape(stored.shape)}, ` +
           `and the graph needs ${dtype}${formatShape(wanted ?? stored.shape)}`,
       );
     }
@@ -124,8 +133,4 @@ export class Checkpoint {
       `The checkpoint ${this.prefix} does not match the graph: ${how}.${hint} Use a checkpoint that this graph saved.`,
     );
   }
-}
-
-function quoted(key: string): string {
-  return `"${printable(textOf(key))}"`;
 }

@@ -1,35 +1,11 @@
 /** A partitioned variable is saved and restored in slices, and the two partitions need not agree. */
 import { OpError } from "../../errors.js";
 import { type Int64, numberOf } from "../../graph/messages.js";
-import { defineMessages } from "../../graph/schema.js";
 import { lanesOf } from "../../tensor/dtype.js";
 import { ravel, type Shape, sizeOf, unravel } from "../../tensor/shape.js";
 import { copyEntries } from "../../tensor/copy.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-
-export const checkpointSchema = defineMessages(`
-  message TensorSliceProto {
-    message Extent { int64 start = 1; oneof has_length { int64 length = 2; } }
-    repeated Extent extent = 1;
-  }
-  message BundleHeaderProto { int32 num_shards = 1; int32 endianness = 2; }
-  message BundleEntryProto {
-    DataType dtype = 1; TensorShapeProto shape = 2; int32 shard_id = 3; int64 offset = 4; int64 size = 5;
-    fixed32 crc32c = 6; repeated TensorSliceProto slices = 7;
-  }
-  message SavedSliceMeta {
-    string name = 1; TensorShapeProto shape = 2; DataType type = 3; repeated TensorSliceProto slice = 4;
-  }
-  message SavedTensorSliceMeta { repeated SavedSliceMeta tensor = 1; }
-  message SavedSlice { TensorProto data = 3; }
-  message SavedTensorSlices { SavedTensorSliceMeta meta = 1; SavedSlice data = 2; }
-  message SavedFloatSlices {
-    message Values { bytes float_val = 5; }
-    message Slice { Values data = 3; }
-    Slice data = 2;
-  }
-`);
 
 export interface TensorSliceProto {
   extent: { start: Int64; length: Int64; has_length?: "length" }[];
@@ -41,18 +17,6 @@ export interface Region {
   readonly shape: Shape;
 }
 
-/** A region that is stored in one piece. */
-export interface StoredPart extends Region {
-  read(): Work<Tensor>;
-}
-
-export interface StoredTensor {
-  /** The `DataType` number. */
-  readonly type: number;
-  readonly shape: Shape;
-  readonly parts: readonly StoredPart[];
-}
-
 const WHOLE_AXIS = -1;
 const ROWS_PER_YIELD = 4096;
 
@@ -62,10 +26,16 @@ export function wholeOf(shape: Shape): Region {
 
 export function regionOf({ extent }: TensorSliceProto, whole: Shape): Region {
   if (extent.length !== whole.length) throw new Error("a slice has another rank than its tensor");
-  return {
-    start: extent.map(({ start }) => numberOf(start)),
-    shape: extent.map(({ length, has_length }, axis) => (has_length ? numberOf(length) : whole[axis])),
-  };
+  const start = extent.map((axis) => numberOf(axis.start));
+  const shape = extent.map(lengthOf).map((length, axis) => (length === WHOLE_AXIS ? whole[axis] : length));
+  if (shape.some((length, axis) => start[axis] < 0 || length < 0 || start[axis] + length > whole[axis])) {
+    throw new Error("a slice lies outside its tensor");
+  }
+  return { start, shape };
+}
+
+function lengthOf({ length, has_length }: TensorSliceProto["extent"][number]): number {
+  return has_length ? numberOf(length) : WHOLE_AXIS;
 }
 
 /** Reads a restore op's request, such as `4 6 0,2:-`: the whole shape, then a start and a length, or `-`, per axis. */
@@ -88,7 +58,7 @@ export function parseShapeAndSlice(request: string): { whole: Shape; region: Reg
 export function sliceKey(name: string, { extent }: TensorSliceProto): string {
   const escaped = name.replace(/[\0\xff]/g, (byte) => (byte === "\0" ? "\0\xff" : "\xff\0"));
   const rank = extent.length === 0 ? "\0" : String.fromCharCode(1, extent.length);
-  const extents = extent.flatMap(({ start, length, has_length }) => [start, has_length ? length : WHOLE_AXIS]);
+  const extents = extent.flatMap((axis) => [axis.start, lengthOf(axis)]);
   return `\0${escaped}\0\x01${rank}${extents.map(orderedInteger).join("")}`;
 }
 

@@ -3,7 +3,10 @@ import protobuf from "protobufjs";
 import { uncompress } from "snappyjs";
 import { type Int64, numberOf } from "../../graph/messages.js";
 import { byteStringOf } from "../../tensor/text.js";
-import { crc32c, maskCrc } from "../crc32c.js";
+import { formatBytes } from "../../wording.js";
+import { finishNow, type Work } from "../../work.js";
+import { maskCrc } from "../crc32c.js";
+import { MAX_FILE_BYTES } from "../files.js";
 import type { CheckpointFile } from "./checkpoint-file.js";
 
 const FOOTER_BYTES = 48;
@@ -14,6 +17,8 @@ const [UNCOMPRESSED, SNAPPY] = [0, 1];
 /** Snappy's densest code copies 64 bytes for 3. */
 const MAX_SNAPPY_RATIO = 22;
 const MAX_KEY_BYTES = 2 ** 14;
+/** The list of blocks has a key for every 256 KiB or more, so this is enough for terabytes. */
+const MAX_INDEX_BYTES = 2 ** 28;
 
 interface BlockHandle {
   readonly offset: number;
@@ -34,33 +39,40 @@ export class Table {
     this.blocks = file.decoding(() => {
       const footer = protobuf.Reader.create(file.read(file.size - FOOTER_BYTES, FOOTER_BYTES));
       const [, index] = [readHandle(footer), readHandle(footer)];
-      return [...this.readBlock(index)].map(([limit, value]) => ({
-        limit,
-        handle: readHandle(protobuf.Reader.create(value)),
-      }));
+      let end = 0;
+      return [...finishNow(this.readBlock(index, MAX_INDEX_BYTES))].map(([limit, value]) => {
+        const handle = readHandle(protobuf.Reader.create(value));
+        if (handle.offset < end) throw new Error("its blocks overlap");
+        end = handle.offset + handle.size;
+        return { limit, handle };
+      });
     });
   }
 
-  get(key: string): Uint8Array | undefined {
+  /** A V1 checkpoint's values are whole tensors, so a block can be large. */
+  *get(key: string): Work<Uint8Array | undefined> {
     const handle = this.blocks.find(({ limit }) => key <= limit)?.handle;
     if (!handle) return undefined;
-    if (this.latest?.handle !== handle) this.latest = { handle, values: this.readBlock(handle) };
+    if (this.latest?.handle !== handle) this.latest = { handle, values: yield* this.readBlock(handle, MAX_FILE_BYTES) };
     return this.latest.values.get(key);
   }
 
+  /** For tables whose values are small. */
   *entries(): Generator<[string, Uint8Array]> {
-    for (const { handle } of this.blocks) yield* this.readBlock(handle);
+    for (const { handle } of this.blocks) yield* finishNow(this.readBlock(handle, MAX_INDEX_BYTES));
   }
 
-  private readBlock({ offset, size }: BlockHandle): Map<string, Uint8Array> {
-    return this.file.decoding(() => {
-      const stored = this.file.read(offset, size + TRAILER_BYTES);
-      if (maskCrc(crc32c(stored.subarray(0, size + 1))) !== stored.readUInt32LE(size + 1)) {
-        throw new Error("a checksum does not match");
-      }
+  private *readBlock({ offset, size }: BlockHandle, limit: number): Work<Map<string, Uint8Array>> {
+    const { file } = this;
+    file.requireRange(offset, size + TRAILER_BYTES);
+    if (size > limit) throw file.damaged(`a block takes ${formatBytes(size)}, and the limit is ${formatBytes(limit)}`);
+    const stored = file.decoding(() => Buffer.allocUnsafe(size + 1));
+    const crc = yield* file.readChecked(offset, stored);
+    return file.decoding(() => {
+      if (maskCrc(crc) !== file.read(offset + size + 1, 4).readUInt32LE()) throw new Error("a checksum does not match");
       const [content, compression] = [stored.subarray(0, size), stored[size]];
       if (compression === UNCOMPRESSED) return parseBlock(content);
-      if (compression === SNAPPY) return parseBlock(uncompress(content, size * MAX_SNAPPY_RATIO));
+      if (compression === SNAPPY) return parseBlock(uncompress(content, Math.min(limit, size * MAX_SNAPPY_RATIO)));
       throw new Error(`it names the unknown compression ${compression}`);
     });
   }
@@ -72,6 +84,7 @@ function readHandle(reader: protobuf.Reader): BlockHandle {
 
 /** Each key is stored as what it adds to the start of the one before. A list of offsets, for searching, ends the block. */
 function parseBlock(block: Buffer): Map<string, Uint8Array> {
+  if (block.length < 4) throw new Error("a block is too short");
   const end = block.length - 4 * (block.readUInt32LE(block.length - 4) + 1);
   const reader = protobuf.Reader.create(block);
   const values = new Map<string, Uint8Array>();
