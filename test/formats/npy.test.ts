@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { zipSync } from "fflate";
+import { unzipSync, zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { decodeNpy, encodeNpy } from "../../src/engine/formats/npy.js";
 import { decodeNpz, encodeNpz } from "../../src/engine/formats/npz.js";
@@ -58,6 +58,18 @@ describe("writing", () => {
     expect(decodeNpz(encodeNpz(layouts), "again.npz")).toEqual(layouts);
   });
 
+  test("keeps each name as it is, for another zip reader too", () => {
+    const names = ["scope/é:0", "a//b", "../up", "/root", "__proto__", "0"];
+    const zip = encodeNpz(new Map(names.map((name) => [name, X])));
+    expect([...decodeNpz(zip, "x.npz").keys()]).toEqual(names);
+    expect(Object.keys(unzipSync(zip))).toEqual(names.map((name) => `${name}.npy`));
+  });
+
+  test("refuses strings whose padding would pass the limit", async () => {
+    const strings = Tensor.of("string", ["x".repeat(2 ** 20), ...Array(5000).fill("")]);
+    expect(await refusal(() => encodeNpy(strings))).toContain("the limit is 2 GiB");
+  });
+
   test("widens the types that NumPy lacks", () => {
     const again = (tensor) => decodeNpy(encodeNpy(tensor), "x.npy");
     expect(again(Tensor.of("bfloat16", [1.5, NaN]))).toEqual(Tensor.of("float32", [1.5, NaN]));
@@ -91,6 +103,12 @@ describe("bad input", () => {
     ["a bad member", zipSync({ "a.npy": fixture("objects.npy") }), '"a" in x.npz holds pickled'],
   ])(".npz that is %s", async (_, bytes, message) => {
     expect(await refusal(() => decodeNpz(bytes, "x.npz"))).toContain(message);
+  });
+
+  test("an .npz with a changed value fails its checksum, as in NumPy", async () => {
+    const zip = Buffer.from(fixture("stored.npz"));
+    zip[zip.lastIndexOf("PK\x01\x02") - 1] ^= 1;
+    expect(await refusal(() => decodeNpz(zip, "x.npz"))).toMatch(/damaged.*checksum/);
   });
 
   test("an .npz past the limit is refused before it is unzipped", async () => {

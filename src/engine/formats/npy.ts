@@ -5,7 +5,8 @@ import { formatShape, type Shape, sizeOf } from "../tensor/shape.js";
 import { transpose } from "../tensor/strided.js";
 import { Tensor } from "../tensor/tensor.js";
 import { bytesOf, byteStringOf } from "../tensor/text.js";
-import { plural, printable } from "../wording.js";
+import { formatBytes, plural, printable } from "../wording.js";
+import { MAX_FILE_BYTES } from "./files.js";
 
 const MAGIC = "\x93NUMPY";
 const HEADER_ALIGNMENT = 64;
@@ -110,7 +111,7 @@ function readElements({ code, isBigEndian, data }: Header, shape: Shape, fileNam
   if (dtype !== "string") return tensorFromBytes(dtype, shape, content);
 
   const tensor = Tensor.zeros(dtype, shape);
-  for (let index = 0; index < tensor.size; index++) {
+  for (let index = 0; index < tensor.size && width > 0; index++) {
     const element = withoutPadding(content.subarray(index * width, (index + 1) * width), wordWidth);
     tensor.strings[index] = byteStringOf(isUnicode ? textOfUtf32(element, fileName) : element);
   }
@@ -156,7 +157,7 @@ function textOfUtf32(bytes: Uint8Array, fileName: string): string {
 }
 
 /** NumPy has no bfloat16 or quantized types: they are written as float32 and as their integers. */
-export function encodeNpy(tensor: Tensor): Uint8Array {
+export function encodeNpy(tensor: Tensor): Buffer {
   const [type, data] = typeAndBytes(tensor);
   const shape = tensor.rank === 1 ? `${tensor.shape[0]},` : tensor.shape.join(", ");
   const fields = `{'descr': '${type}', 'fortran_order': False, 'shape': (${shape}), }`;
@@ -178,6 +179,12 @@ function typeAndBytes(tensor: Tensor): [string, Uint8Array] {
     return [`${width === 1 ? "|" : "<"}${LETTER_OF_KIND[kind]}${width}`, bytesOfTensor(tensor)];
   }
   const width = tensor.strings.reduce((longest, string) => Math.max(longest, string.length), 1);
+  if (tensor.size * width > MAX_FILE_BYTES) {
+    throw new UserError(
+      `NumPy pads every string to the longest, so these would take ${formatBytes(tensor.size * width)}, ` +
+        "and the limit is 2 GiB. Save a slice of them.",
+    );
+  }
   const data = Buffer.alloc(tensor.size * width);
   tensor.strings.forEach((string, index) => data.write(string, index * width, "latin1"));
   return [`|S${width}`, data];

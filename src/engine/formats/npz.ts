@@ -1,4 +1,4 @@
-import { type Unzipped, type UnzipFileFilter, unzipSync, zipSync } from "fflate";
+import Zip from "adm-zip";
 import { messageOf, UserError } from "../errors.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { formatBytes, printable } from "../wording.js";
@@ -8,55 +8,58 @@ import { decodeNpy, encodeNpy, isNpy } from "./npy.js";
 const MAX_UNZIPPED_BYTES = 2 ** 31 - 1;
 
 const SUFFIX = ".npy";
+const STORED = 0;
 
 export function decodeNpz(bytes: Uint8Array, fileName: string): Map<string, Tensor> {
   if (isNpy(bytes)) {
     throw new UserError(`${fileName} holds one array, as .npy files do. Give it as the value of one named feed.`);
   }
-  const tensors = new Map<string, Tensor>();
-  for (const [name, content] of Object.entries(unzipArrays(bytes, fileName))) {
-    const key = name.slice(0, -SUFFIX.length);
-    tensors.set(key, decodeNpy(content, `"${printable(key)}" in ${fileName}`));
-  }
-  return tensors;
-}
-
-function unzipArrays(bytes: Uint8Array, fileName: string): Unzipped {
   if (bytes[0] !== 0x50 || bytes[1] !== 0x4b) {
     throw new UserError(`${fileName} is not a .npz file. Write it with numpy.savez.`);
   }
-  let [total, others] = [0, 0];
-  unzip(bytes, fileName, ({ name, size, originalSize }) => {
-    if (isArray(name)) total += Math.max(size, originalSize);
-    else others++;
-    return false;
-  });
+  const unzipping = <Result>(step: () => Result): Result => {
+    try {
+      return step();
+    } catch (error) {
+      throw new UserError(`${fileName} is damaged or cut short${causeOf(error)}. Write it again with numpy.savez.`);
+    }
+  };
+  const entries = unzipping(() => new Zip(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)).getEntries());
+  // macOS adds a file of its own for each one that it zips.
+  const arrays = entries.filter(({ entryName }) => entryName.endsWith(SUFFIX) && !entryName.startsWith("__MACOSX/"));
+  if (arrays.length === 0 && entries.length > 0) {
+    throw new UserError(`${fileName} is a zip file with no array. Write it with numpy.savez.`);
+  }
+  // The sizes may be lies, but unzipping an array fails as soon as it passes its own.
+  const total = arrays.reduce((sum, { header }) => sum + Math.max(header.size, header.compressedSize), 0);
   if (total > MAX_UNZIPPED_BYTES) {
     throw new UserError(`${fileName} unzips to ${formatBytes(total)}, and the limit is 2 GiB. Save smaller arrays.`);
   }
-  if (total === 0 && others > 0)
-    throw new UserError(`${fileName} is a zip file with no array. Write it with numpy.savez.`);
-  return unzip(bytes, fileName, ({ name }) => isArray(name));
+  return new Map(
+    arrays.map((entry) => {
+      const [key, content] = [entry.entryName.slice(0, -SUFFIX.length), unzipping(() => entry.getData())];
+      return [key, decodeNpy(content, `"${printable(key)}" in ${fileName}`)];
+    }),
+  );
 }
 
-/** macOS adds a file of its own for each one that it zips. */
-function isArray(name: string): boolean {
-  return name.endsWith(SUFFIX) && !name.startsWith("__MACOSX/");
-}
-
-function unzip(bytes: Uint8Array, fileName: string, filter: UnzipFileFilter): Unzipped {
-  try {
-    return unzipSync(bytes, { filter });
-  } catch (error) {
-    throw new UserError(`${fileName} is damaged or cut short (${messageOf(error)}). Write it again with numpy.savez.`);
-  }
+/** A RangeError says only that some offset or size in the file was wrong. */
+function causeOf(error: unknown): string {
+  return error instanceof RangeError ? "" : ` (${printable(messageOf(error).replace("ADM-ZIP: ", ""))})`;
 }
 
 export function encodeNpz(tensors: ReadonlyMap<string, Tensor>): Uint8Array {
-  const files = [...tensors].map(([name, tensor]) => [name + SUFFIX, encodeNpy(tensor)] as const);
-  const total = files.reduce((sum, [, content]) => sum + content.length, 0);
-  if (total > MAX_UNZIPPED_BYTES) {
-    throw new UserError(`The tensors take ${formatBytes(total)}, and the limit for a .npz file is 2 GiB. Save fewer.`);
+  const zip = new Zip({ noSort: true });
+  let total = 0;
+  for (const [index, [name, tensor]] of [...tensors].entries()) {
+    const content = encodeNpy(tensor);
+    if ((total += content.length) > MAX_UNZIPPED_BYTES) {
+      throw new UserError("The tensors take more than 2 GiB, which is the limit for a .npz file. Save fewer.");
+    }
+    // It is named afterwards, since `addFile` would tidy the name as if it were a path.
+    const entry = zip.addFile(String(index), content);
+    entry.entryName = name + SUFFIX;
+    entry.header.method = STORED;
   }
-  return zipSync(Object.fromEntries(files), { level: 0 });
+  return zip.toBuffer();
 }
