@@ -75,7 +75,9 @@ function valueOf(node: NodeDef): TensorProto | undefined {
 
 function constantsByName(nodes: readonly NodeDef[]): Map<string, NodeDef[]> {
   const constants = new Map<string, NodeDef[]>();
-  for (const node of nodes) if (valueOf(node)) constants.set(node.name, [...(constants.get(node.name) ?? []), node]);
+  for (const node of nodes.filter(valueOf)) {
+    if (!constants.get(node.name)?.push(node)) constants.set(node.name, [node]);
+  }
   return constants;
 }
 

@@ -42,15 +42,34 @@ function withProtoNames(type: protobuf.Type, json: unknown, depth: number): Json
     const { type: fieldType, resolvedType, map, repeated } = type.fields[name];
     const convert = (item: unknown): unknown => {
       if (resolvedType instanceof protobuf.Type) return withProtoNames(resolvedType, item, depth + 1);
-      if (fieldType !== "bytes" || typeof item === "string") return item;
-      if (Array.isArray(item)) return Buffer.from(item);
-      throw new Error(`"${key}" must be base64 text`);
+      if (fieldType === "bytes" && Array.isArray(item) && item.every(Number.isInteger)) return Buffer.from(item);
+      if (!fitsScalar(item, fieldType, resolvedType)) throw new Error(`"${key}" cannot be ${sampleOf(item)}`);
+      return item;
     };
-    if (map && isObject(value)) {
+    if (map) {
+      if (!isObject(value)) throw new Error(`"${key}" must be an object`);
       fields[name] = Object.fromEntries(Object.entries(value).map(([entry, item]) => [entry, convert(item)]));
-    } else {
-      fields[name] = repeated && Array.isArray(value) ? value.map(convert) : convert(value);
-    }
+    } else if (repeated) {
+      if (!Array.isArray(value)) throw new Error(`"${key}" must be a list`);
+      fields[name] = value.map(convert);
+    } else fields[name] = convert(value);
   }
   return fields;
+}
+
+/** protobufjs would turn any value into some number or text, and the graph would then hold what the file does not. */
+function fitsScalar(item: unknown, fieldType: string, enumeration: protobuf.Enum | null): boolean {
+  if (enumeration)
+    return Number.isInteger(item) || (typeof item === "string" && Object.hasOwn(enumeration.values, item));
+  if (fieldType === "bool") return typeof item === "boolean";
+  if (fieldType === "string" || fieldType === "bytes") return typeof item === "string";
+  if (fieldType !== "float" && fieldType !== "double") {
+    return Number.isInteger(item) || (typeof item === "string" && /^-?\d+$/.test(item));
+  }
+  return typeof item === "number" || item === "NaN" || (typeof item === "string" && !Number.isNaN(Number(item || NaN)));
+}
+
+function sampleOf(item: unknown): string {
+  if (typeof item === "object" && item !== null) return Array.isArray(item) ? "a list" : "an object";
+  return JSON.stringify(item).slice(0, 40);
 }

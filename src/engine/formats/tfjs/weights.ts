@@ -43,7 +43,10 @@ function checkedGroups(manifest: unknown, file: string): WeightGroup[] {
     if (!isObject(group) || !Array.isArray(group.weights) || !Array.isArray(group.paths)) throw malformed("a group");
     if (!group.paths.every((path) => typeof path === "string")) throw malformed("a path");
     for (const spec of group.weights) {
-      if (!isSpec(spec)) throw malformed(`an entry${isObject(spec) ? ` for "${printable(`${spec.name}`)}"` : ""}`);
+      if (!isSpec(spec))
+        throw malformed(
+          `an entry${isObject(spec) && typeof spec.name === "string" ? ` for "${printable(spec.name)}"` : ""}`,
+        );
     }
   }
   return manifest as WeightGroup[];
