@@ -1,7 +1,7 @@
 import { openBackend } from "../engine/backends/open.js";
 import { drain } from "../engine/debug/drain.js";
 import { describeFailure } from "../engine/debug/sentences.js";
-import { writeWholeFile } from "../engine/formats/files.js";
+import { writeWholeFile } from "../engine/formats/drafts.js";
 import { describeValue, formatElements, showsAllElements } from "../engine/tensor/format.js";
 import { Tensor } from "../engine/tensor/tensor.js";
 import { isBad } from "../engine/tensor/value.js";

@@ -2,7 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync, writeF
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { crc32c } from "../../src/engine/formats/crc32c.js";
-import { confine, readWholeFile, writeWholeFile } from "../../src/engine/formats/files.js";
+import { writeWholeFile } from "../../src/engine/formats/drafts.js";
+import { confine, readWholeFile } from "../../src/engine/formats/files.js";
 import { refusal, scratch } from "./support.js";
 
 test("reading names the file's role and the cause", async () => {

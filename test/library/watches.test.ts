@@ -234,7 +234,7 @@ describe("a launch", () => {
     );
     const limited = ["-c", 'ulimit -f 64 && exec "$@"', "sh", process.execPath, CLI, "run", program, "--dump", root];
     const { status, stderr } = spawnSync("sh", limited, { encoding: "utf8" });
-    expect([status, stderr]).toEqual([2, expect.stringContaining("Could not write the dump")]);
+    expect([status, stderr]).toEqual([2, expect.stringContaining("Cannot write the dump")]);
     expect(readdirSync(root)).toEqual([]);
   });
 

@@ -5,7 +5,7 @@ import { historyOf } from "../../engine/debug/history.js";
 import { matcherOfAny } from "../../engine/debug/node-pattern.js";
 import type { Scope } from "../../engine/debug/scope.js";
 import { UserError } from "../../engine/errors.js";
-import { writeWholeFile } from "../../engine/formats/files.js";
+import { writeWholeFile } from "../../engine/formats/drafts.js";
 import { encodeNpy } from "../../engine/formats/npy.js";
 import { finishPolitely } from "../../engine/work.js";
 import type { Client, Debuggee } from "../debuggee.js";

@@ -1,6 +1,5 @@
-import { randomUUID } from "node:crypto";
 import { realpathSync, type Stats } from "node:fs";
-import { type FileHandle, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { type FileHandle, open, readdir, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { messageOf, UserError } from "../errors.js";
 import { byteStringOf } from "../tensor/text.js";
@@ -16,8 +15,11 @@ const CAUSES: Readonly<Record<string, string>> = {
   EACCES: "permission is denied.",
   EPERM: "permission is denied.",
   EROFS: "the disk is read-only.",
-  ENOSPC: "the disk is full.",
-  EDQUOT: "the disk quota is used up.",
+  EEXIST: "a file is in the way. Name another place.",
+  ENOTEMPTY: "a folder with files is in the way. Name another place.",
+  ENOSPC: "the disk is full. Free some space.",
+  EDQUOT: "the disk quota is used up. Free some space.",
+  EFBIG: "the file would be larger than this disk or account allows. Name another place.",
   ELOOP: "its symbolic links form a loop.",
   ENAMETOOLONG: "the name is too long.",
 };
@@ -88,28 +90,6 @@ export async function listFolder(folder: string): Promise<string[]> {
 /** Whether these are the first bytes of the stand-in that Git leaves where a large file was not fetched. */
 export function isGitLfsPointer(start: Uint8Array): boolean {
   return byteStringOf(start.subarray(0, 64)).startsWith("version https://git-lfs.");
-}
-
-/** Writes beside the file and then renames, so that the path holds either the old content or all of the new. */
-export async function writeWholeFile(path: string, bytes: Uint8Array): Promise<void> {
-  const action = `write ${path}`;
-  const old = await statIfThere(path);
-  if (old) requireRegularFile(old, action);
-  const target = old ? await realpath(path) : path;
-  const draft = join(dirname(target), `.${randomUUID()}.part`);
-  try {
-    const file = await open(draft, "wx", old?.mode);
-    try {
-      await file.writeFile(bytes);
-      await file.sync();
-    } finally {
-      await file.close();
-    }
-    await rename(draft, target);
-  } catch (error) {
-    await rm(draft, { force: true }).catch(() => undefined);
-    throw fileError(action, error);
-  }
 }
 
 /** Follows the symbolic links in as much of the path as exists. A checkpoint's prefix, for one, is no file. */

@@ -1,7 +1,7 @@
-import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { messageOf, UserError } from "../errors.js";
+import { existsSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { UserError } from "../errors.js";
+import { Draft } from "../formats/drafts.js";
 import { encodeEvent } from "../formats/dump/event.js";
 import {
   coreMetadataFileName,
@@ -12,6 +12,7 @@ import {
   METADATA_PREFIX,
   tensorFilePath,
 } from "../formats/dump/v1-names.js";
+import { fileError } from "../formats/files.js";
 import { formatBytes } from "../wording.js";
 import { hashOf } from "./debug-nodes.js";
 import {
@@ -77,10 +78,9 @@ export function createSessionRoot(root: string): void {
   if (names.length > 0) throw new UserError(`The dump folder ${root} is not empty. Empty it, or name another.`);
 }
 
-/** Writes a tfdbg v1 dump. It grows in a folder named `incomplete_…`, and takes its place only when the run has ended. */
+/** Writes a tfdbg v1 dump. It is a draft until the run has ended. */
 export class FileSink implements Sink {
-  private staging: string | undefined;
-  private isRootNew = false;
+  private draft: Draft | undefined;
   private readonly folders = new Set<string>();
   private bytes = 0;
 
@@ -91,18 +91,17 @@ export class FileSink implements Sink {
 
   begin({ metadata, graph }: RunHeader): void {
     const { root } = this;
-    this.isRootNew = !existsSync(root);
-    const parent = this.isRootNew ? dirname(root) : root;
-    const staging = join(parent, `incomplete_${basename(root)}_${randomBytes(4).toString("hex")}`);
+    const isRootNew = !existsSync(root);
+    const draft = new Draft(root, isRootNew ? dirname(root) : root);
     writing(root, () => {
-      mkdirSync(parent, { recursive: true });
-      mkdirSync(staging);
+      mkdirSync(dirname(draft.path), { recursive: true });
+      mkdirSync(draft.path);
     });
-    this.staging = staging;
+    this.draft = draft;
     const [time, graphDef] = [nextTimestamp(), graph()];
     this.write(coreMetadataFileName(metadata.session_run_index, time), logEvent(JSON.stringify(metadata), time));
     this.write(join(DEVICE_FOLDER, graphFileName(hashOf(graphDef), time)), { wall_time: time, graph_def: graphDef });
-    if (!this.isRootNew) return;
+    if (!isRootNew) return;
     this.write(FETCHES_INFO_FILE, logEvent(JSON.stringify([...metadata.output_names, ...metadata.target_nodes]), time));
     this.write(FEED_KEYS_INFO_FILE, logEvent(JSON.stringify(metadata.input_names), time));
   }
@@ -112,30 +111,26 @@ export class FileSink implements Sink {
   }
 
   finish(): void {
-    const staging = this.staging as string;
+    const draft = this.draft as Draft;
     writing(this.root, () => {
-      if (!existsSync(this.root)) return renameSync(staging, this.root);
-      // The core metadata comes last, as the mark of a whole run.
-      for (const name of new Set([DEVICE_FOLDER, ...readdirSync(staging)])) moveInto(staging, this.root, name);
-      rmSync(staging, { recursive: true });
+      if (!existsSync(this.root)) return draft.finish();
+      // The run joins earlier ones. Until all of it has, the draft that is left marks the dump as incomplete.
+      for (const name of new Set([DEVICE_FOLDER, ...readdirSync(draft.path)])) moveInto(draft.path, this.root, name);
+      draft.discard();
     });
-    this.staging = undefined;
+    this.draft = undefined;
   }
 
   abandon(keep: boolean): void {
-    const { staging } = this;
-    this.staging = undefined;
-    if (keep || staging === undefined) return;
-    try {
-      rmSync(staging, { recursive: true, force: true });
+    if (this.draft && !keep) {
+      this.draft.discard();
       this.budget.giveBack(this.bytes);
-    } catch {
-      // Its name still says that it is incomplete, and the error that ended the run matters more.
     }
+    this.draft = undefined;
   }
 
   private write(relativePath: string, event: object): void {
-    const [path, content] = [join(this.staging as string, relativePath), encodeEvent(event)];
+    const [path, content] = [join((this.draft as Draft).path, relativePath), encodeEvent(event)];
     const size = Math.ceil(content.length / BLOCK_BYTES) * BLOCK_BYTES;
     this.budget.take(size);
     this.bytes += size;
@@ -156,18 +151,10 @@ function moveInto(from: string, to: string, name: string): void {
   for (const child of readdirSync(source)) moveInto(source, target, child);
 }
 
-const REASONS: Readonly<Record<string, string>> = {
-  ENOSPC: "the disk is full. Free some space, or watch fewer tensors",
-  EEXIST: "a file is in the way. Name another folder",
-  ENOTDIR: "a file is in the way. Name another folder",
-  EACCES: "you may not write there. Name another folder",
-};
-
 function writing<Result>(root: string, action: () => Result): Result {
   try {
     return action();
   } catch (error) {
-    const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
-    throw new UserError(`Could not write the dump ${root}: ${reason}.`);
+    throw fileError(`write the dump ${root}`, error);
   }
 }

@@ -1,6 +1,7 @@
-import { copyFile, mkdir, mkdtemp, rename, rm, rmdir, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { fileError, statIfThere } from "../../formats/files.js";
+import { copyFile, mkdir, rmdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { writeWhole } from "../../formats/drafts.js";
+import { statIfThere } from "../../formats/files.js";
 import { graphSchema } from "../../graph/schema.js";
 import { listOf } from "../../wording.js";
 import {
@@ -47,23 +48,16 @@ export async function saveCapsule(folder: string, trace: Trace, sources: ScriptS
     nodes: Object.fromEntries(nodes),
   };
 
-  // It gets its name only when it is whole.
-  let draft: string | undefined;
-  try {
-    await mkdir(dirname(folder), { recursive: true });
-    draft = await mkdtemp(`${folder}.unfinished-`);
-    await mkdir(join(draft, SOURCES_FOLDER));
-    await writeFile(join(draft, GRAPH_FILE), encodeGraph(graph.nodes));
+  await writeWhole(folder, `write the capsule ${folder}`, async (draft) => {
+    await mkdir(join(draft, SOURCES_FOLDER), { recursive: true });
     await writeFile(join(draft, FEEDS_FILE), encodeGraph(graph.feeds));
-    await writeFile(join(draft, MANIFEST_FILE), JSON.stringify(manifest));
+    await writeFile(join(draft, GRAPH_FILE), encodeGraph(graph.nodes));
     for (const [path, name] of copies)
       if (await statIfThere(path)) await copyFile(path, join(draft, SOURCES_FOLDER, name));
+    // Last, as it is what makes a folder a capsule.
+    await writeFile(join(draft, MANIFEST_FILE), JSON.stringify(manifest));
     if (await statIfThere(folder)) await rmdir(folder);
-    await rename(draft, folder);
-  } catch (error) {
-    if (draft) await rm(draft, { recursive: true, force: true });
-    throw fileError(`write the capsule ${folder}`, error);
-  }
+  });
 }
 
 function encodeGraph(node: readonly object[]): Uint8Array {

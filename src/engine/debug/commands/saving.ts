@@ -1,8 +1,9 @@
-import { writeFile } from "node:fs/promises";
+import { appendFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { UserError } from "../../errors.js";
-import { fileError, requireRegularFile, statIfThere, writeWholeFile } from "../../formats/files.js";
+import { writeWholeFile } from "../../formats/drafts.js";
+import { fileError, requireRegularFile, statIfThere } from "../../formats/files.js";
 import type { Redirection } from "./call.js";
 
 export function resolvePath(path: string, cwd: string): string {
@@ -20,9 +21,9 @@ export async function checkDestination({ path, mode }: Redirection, advice: stri
 }
 
 export async function save({ path, mode }: Redirection, bytes: Uint8Array): Promise<void> {
-  if (mode === "replace") return writeWholeFile(path, bytes);
+  if (mode !== "append") return writeWholeFile(path, bytes, { mayReplace: mode === "replace" });
   try {
-    await writeFile(path, bytes, { flag: mode === "append" ? "a" : "wx" });
+    await appendFile(path, bytes);
   } catch (error) {
     throw fileError(`write ${path}`, error);
   }
