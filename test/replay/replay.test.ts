@@ -14,6 +14,7 @@ describe("the culprit", () => {
     ["decoys_curt", { node: "scaled", run: 2 }],
     ["decoys_concise", { node: "scaled", run: 2 }],
     ["decoys_full_tensor", { node: "scaled", run: 2 }],
+    ["masked_concise", { node: "root", run: 1, reaches: "fetch" }],
     ["loops_full_health", { node: "while/log", run: 1, iteration: 2, reaches: "fetch" }],
     ["loops_full_tensor", { node: "while/log", run: 1, iteration: 2, reaches: "fetch" }],
     ["gradient", { node: "gradients/root_grad/SqrtGrad", run: 2, reaches: "variable" }],
@@ -31,6 +32,7 @@ describe("the culprit", () => {
 
   test("is no mask and no unused branch", async () => {
     expect((await find(dump("decoys_concise"))).absorbed).toEqual(["Sqrt", "unused"]);
+    expect(new Set((await find(dump("masked_concise"))).absorbed)).toEqual(new Set(["mask"]));
     expect(await find(dump("v1_decoys"))).toMatchObject({ culprit: undefined, absorbed: ["unused"] });
   });
 

@@ -4,7 +4,7 @@ import { isFloat } from "../tensor/dtype.js";
 import { type BadCounts, totalBad } from "../tensor/health.js";
 import { broadcastTo } from "../tensor/strided.js";
 import { type NumberArray, Tensor } from "../tensor/tensor.js";
-import { badCountsOf, type Value } from "../tensor/value.js";
+import { badCountsOf, isAbsent, type Value } from "../tensor/value.js";
 
 /** Which of an input's bad elements show up in an output, and as what. */
 export interface Passage {
@@ -49,7 +49,7 @@ export function traceFlow(event: OpEvent, output: Value, badInputs: readonly Bad
   const onlyMoves = badInputs.length === 1 && sameCounts(counts, badInputs[0].value);
   const passage = {
     nanAsNan: hasNan,
-    infAsNan: hasNan && !onlyMoves && !isMaskedSoftmax(event),
+    infAsNan: hasNan && !onlyMoves && !isMaskedSoftmax(event) && !addsNoNan(event, output, badInputs),
     infAsInf: hasInf,
     nanAsInf: hasInf && !inputsHaveInf,
   };
@@ -67,9 +67,25 @@ function sameCounts(counts: BadCounts | undefined, input: Value | undefined): bo
   return !!counts && !!before && counts.nan === before.nan && totalBad(counts) === totalBad(before);
 }
 
-/** Softmax turns -Inf into 0, unless it fills a whole row. */
+/** Whether the counts show that each NaN of the output was one in an input, so that a mask beside it had no part. */
+function addsNoNan({ node }: OpEvent, output: Value, badInputs: readonly BadInput[]): boolean {
+  if (node.op === "Max" || node.op === "Min") return true;
+  // An Inf that met another input's NaN, and is nowhere else, might have done harm on its own.
+  if (!isElementwise(node.op) || (badInputs.length > 1 && !kindsIn(output).hasInf)) return false;
+  // Broadcasting keeps the share.
+  const nanShare = (value: Value | undefined): number =>
+    value && !isAbsent(value) ? (badCountsOf(value)?.nan ?? NaN) / (value.size ?? NaN) : NaN;
+  return badInputs.some(({ value }) => nanShare(value) === nanShare(output));
+}
+
+/** Softmax turns -Inf into 0, unless it fills a whole row. With no rows to look at, a NaN beside it is the likelier cause. */
 function isMaskedSoftmax({ node, inputs: [logits] }: OpEvent): boolean {
-  if (node.op !== "Softmax" || !(logits instanceof Tensor) || logits.numbers.includes(Infinity)) return false;
+  if (node.op !== "Softmax") return false;
+  if (!(logits instanceof Tensor)) {
+    const counts = logits && badCountsOf(logits);
+    return counts !== undefined && counts.nan > 0 && counts.posInf === 0;
+  }
+  if (logits.numbers.includes(Infinity)) return false;
   const [data, width] = [logits.numbers, logits.shape.at(-1) ?? 1];
   for (let start = 0; start < data.length; start += width) {
     if (data.subarray(start, start + width).every((logit) => logit === -Infinity)) return false;
