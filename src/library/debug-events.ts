@@ -80,7 +80,7 @@ export class DebugDataReader {
   private readonly damages = new Map<string, Damage>();
 
   constructor(readonly dumpRoot: string) {
-    this.dump = new V2Dump(resolve(dumpRoot), (damage) => this.damages.set(`${damage.offset} ${damage.path}`, damage));
+    this.dump = V2Dump.read(resolve(dumpRoot), (damage) => this.damages.set(`${damage.offset} ${damage.path}`, damage));
     if (this.dump.fileSets.length === 0) throw new UserError(`The folder ${dumpRoot} holds no tfdbg_events files.`);
   }
 
@@ -144,7 +144,7 @@ export class DebugDataReader {
     for (const [worker, set] of this.dump.fileSets.entries()) {
       const stream = new TraceStream(this.dump, set);
       for (let trace; (trace = stream.next());) {
-        const [{ op, slot, mode }, value] = [trace.probe, stream.valueOf(trace)];
+        const [{ op, slot, mode }, value] = [trace.probe, stream.tracedValue(trace)];
         yield {
           wallTime: trace.time,
           worker,

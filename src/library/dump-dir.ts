@@ -3,6 +3,7 @@ import { listV1Dump, readCoreMetadata, readEventFile, readGraphFile } from "../e
 import { parseEndpoint } from "../engine/graph/graph.js";
 import type { AttrValue, GraphDef, NodeDef } from "../engine/graph/messages.js";
 import { didYouMean } from "../engine/wording.js";
+import { finishNow } from "../engine/work.js";
 import { DebugTensorDatum, type DumpedTensor } from "./debug-tensor-datum.js";
 import { Partition, type WalkOptions } from "./partition.js";
 
@@ -50,7 +51,7 @@ export class DebugDumpDir {
     readonly dumpRoot: string,
     { partitionGraphs = [], validate = true }: DebugDumpDirOptions = {},
   ) {
-    const listing = listV1Dump(dumpRoot);
+    const listing = finishNow(listV1Dump(dumpRoot));
     const messageIn = (path: string): string => readEventFile(path, (event) => event.log_message?.message ?? "");
     this.deviceNames = listing.devices;
     this.dumpedTensorData = listing.tensors.map((file) => new DebugTensorDatum(file));

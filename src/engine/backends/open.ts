@@ -21,7 +21,7 @@ export async function openBackend(
     return (await import("../compare/session.js")).openCompared(config, config.compareWith, output, signal);
   const dump = locateDump(resolve(config.cwd ?? ".", config.program));
   const other = dump
-    ? (await import("./replay/open.js")).openReplay(dump, config, output, followsDump)
+    ? (await import("./replay/open.js")).openReplay(dump, config, output, followsDump, signal)
     : await openScriptOrCapsule(config, output, signal);
   if (other) {
     if (hasWatches(config))

@@ -1,9 +1,10 @@
-import { setTimeout } from "node:timers/promises";
-import type { Backend, EventSource, Interest, Produced, Sources } from "../../debug/backend.js";
+import { setImmediate, setTimeout } from "node:timers/promises";
+import type { Backend, EventSource, Interest, Produced, RunRequest, Sources } from "../../debug/backend.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
 import { isBad } from "../../tensor/value.js";
+import { finishNow, finishPolitely, Pacer, type Work } from "../../work.js";
 import { Memory } from "./memory.js";
 import type { Notices, RecordedRun, Recording } from "./recording.js";
 
@@ -13,6 +14,9 @@ const QUIET_MS = 30_000;
 const MAX_BOOKMARKS = 64;
 
 const WAITING = makeNode({ name: "end of the dump", op: "waiting for more", input: [], device: "", attr: {} });
+const READING = makeNode({ name: "next run", op: "being read", input: [], device: "", attr: {} });
+
+type Next = ReturnType<EventSource["next"]>;
 
 /** A place from which the replay can start again. */
 interface Bookmark {
@@ -28,6 +32,9 @@ export class ReplayBackend implements Backend {
   private nextPosition = 0;
   private current: (Bookmark & { readonly run: RecordedRun }) | undefined;
   private events: Generator<DebugEvent, void> | undefined;
+  /** Reads the next run, and tells whether there is one. */
+  private beginning: Work<boolean> | undefined;
+  private hasNewInterest = false;
   private readonly latest = new Map<GraphNode, OpEvent>();
   private bookmarks: Bookmark[] = [];
   private stride = 1;
@@ -39,12 +46,13 @@ export class ReplayBackend implements Backend {
   /** Until a whole run has been seen healthy: the first bad op, unless it is a constant. */
   private opening: { firstBad?: OpEvent } | undefined = {};
 
+  /** With `lastWrite`, it waits for more of a dump that is still being written. */
   constructor(
     private readonly recording: Recording,
     private readonly notices: Notices,
-    follows: boolean,
+    lastWrite?: number,
   ) {
-    this.isFinal = !follows || this.hasGoneQuiet();
+    this.isFinal = lastWrite === undefined || isLongAgo(lastWrite);
     this.nodeRevision = recording.revision;
   }
 
@@ -73,9 +81,9 @@ export class ReplayBackend implements Backend {
     return node ?? (functionName === undefined ? this.latestNamed(name) : undefined);
   }
 
-  next(): DebugEvent | undefined | Promise<DebugEvent | undefined> {
-    if (!this.events && !this.beginRun()) return this.isFinal || this.isClosed ? undefined : this.wait();
-    const event = this.events?.next().value as DebugEvent;
+  next(): Next {
+    if (!this.events) return this.begin();
+    const event = this.events.next().value as DebugEvent;
     if (event.kind === "op") this.latest.set(event.node, event);
     else this.events = undefined;
     if (this.opening) this.watchOpening(event, this.opening);
@@ -91,11 +99,16 @@ export class ReplayBackend implements Backend {
   }
 
   variables(): readonly (NamedValue & { readonly note?: string })[] {
-    return [...this.memory.variables].map(([name, value]) => ({ name, value }));
+    return [...this.memory.variables].map(([name, value]) => ({ name, value, note: this.recording.noteOn?.(name) }));
+  }
+
+  request(): RunRequest | undefined {
+    return this.current?.run.request?.();
   }
 
   setInterest({ isStepping, hasBreakpointAt }: Interest): void {
     this.maySkim = !isStepping && !hasBreakpointAt;
+    this.hasNewInterest = true;
   }
 
   replayRun(): EventSource {
@@ -109,7 +122,7 @@ export class ReplayBackend implements Backend {
       if (!place || !current) return;
       const memory = place.memory.copy();
       for (let position = place.position; position < current.position; position++)
-        yield* recording.run(position, true)?.play(memory) ?? [];
+        yield* finishNow(recording.run(position, true))?.play(memory) ?? [];
       yield* current.run.play(current.memory.copy());
     }
     const events = play();
@@ -120,6 +133,7 @@ export class ReplayBackend implements Backend {
     const place = this.placeBefore(run);
     if (!place) return;
     [this.nextPosition, this.memory, this.events] = [place.position, place.memory.copy(), undefined];
+    this.beginning = undefined;
   }
 
   close(): void {
@@ -150,9 +164,35 @@ export class ReplayBackend implements Backend {
     return events.sort((a, b) => a.index - b.index).at(-1)?.node;
   }
 
-  private beginRun(): boolean {
+  /** One run can take gigabytes, so it is read in slices. */
+  private begin(isAfterWait = false): Next {
+    const [work, pacer] = [(this.beginning ??= this.beginRun()), new Pacer()];
+    let step = work.next();
+    while (!step.done && !pacer.isDue) step = work.next();
+    if (!step.done) return this.readOn();
+    this.beginning = undefined;
+    if (step.value) return this.next();
+    return this.isFinal || this.isClosed ? undefined : isAfterWait ? this.busyWith(WAITING) : this.wait();
+  }
+
+  private async readOn(): Promise<DebugEvent | undefined> {
+    this.hasNewInterest = false;
+    await setImmediate();
+    if (this.isClosed) return undefined;
+    // A pause changes the interest. Just after a rewind, the last event's run is no place to pause in.
+    const isGoingOn = this.nextPosition > (this.current?.position ?? -1);
+    return this.hasNewInterest && isGoingOn ? this.busyWith(READING) : this.begin();
+  }
+
+  /** An op that is still running, which lets a pause land. */
+  private busyWith(node: GraphNode): OpEvent {
+    const [run, index] = [this.current?.number ?? 0, Number.MAX_SAFE_INTEGER];
+    return { kind: "op", status: "running", run, index, node, inputs: [], outputs: [] };
+  }
+
+  private *beginRun(): Work<boolean> {
     const position = this.nextPosition;
-    const run = this.recording.run(position, this.isFinal);
+    const run = yield* this.recording.run(position, this.isFinal);
     if (this.nodeRevision !== this.recording.revision) {
       this.nodeRevision = this.recording.revision;
       this.onNewNodes?.();
@@ -176,21 +216,14 @@ export class ReplayBackend implements Backend {
     this.stride *= 2;
   }
 
-  private hasGoneQuiet(): boolean {
-    return Math.abs(Date.now() - this.recording.refresh()) > QUIET_MS;
-  }
-
-  /** Now and then it reports an op that is still running, which lets a pause land. */
   private async wait(): Promise<DebugEvent | undefined> {
     this.notices.tell(
       `The dump may still be being written, so it is followed until nothing has been added for ${QUIET_MS / 1000} seconds.`,
     );
     await setTimeout(POLL_MS);
     if (this.isClosed) return undefined;
-    this.isFinal = this.hasGoneQuiet();
-    if (this.isFinal || this.beginRun()) return this.next();
-    const [run, index] = [this.current?.number ?? 0, Number.MAX_SAFE_INTEGER];
-    return { kind: "op", status: "running", run, index, node: WAITING, inputs: [], outputs: [] };
+    this.isFinal = isLongAgo(await finishPolitely(this.recording.refresh()));
+    return this.begin(true);
   }
 
   private watchOpening(event: DebugEvent, opening: { firstBad?: OpEvent }): void {
@@ -210,4 +243,8 @@ export class ReplayBackend implements Backend {
         `before it shows why. ${this.recording.howStartIsLost}`,
     );
   }
+}
+
+function isLongAgo(time: number): boolean {
+  return Math.abs(Date.now() - time) > QUIET_MS;
 }

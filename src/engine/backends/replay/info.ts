@@ -7,7 +7,9 @@ import { ExecutionStream, isCall, TraceStream } from "../../formats/dump/v2-stre
 import { modeName } from "../../formats/dump/v2-values.js";
 import type { Output } from "../../launch.js";
 import { isBad } from "../../tensor/value.js";
+import { finishNow } from "../../work.js";
 import { Notices } from "./recording.js";
+import { unfinishedRunsIn } from "./v1-recording.js";
 import { describeMode } from "./v2-recording.js";
 
 /** The document that `tensorstep info --json` prints for a dump. */
@@ -38,7 +40,7 @@ function describeV1({ format, folder }: DumpLocation, notices: Notices): DumpInf
   const counts = { tensors: 0, bad: 0, runs: 0 };
   const [devices, debugOps] = [new Set<string>(), new Set<string>()];
   for (const path of format === "tfdbg v1 dump" ? [folder] : listRunFolders(folder).map((run) => run.path)) {
-    const listing = listV1Dump(path);
+    const listing = finishNow(listV1Dump(path));
     counts.runs += format === "tfdbg v1 dump" ? Math.max(1, listing.coreMetadata.length) : 1;
     counts.tensors += listing.tensors.length;
     for (const device of listing.devices) devices.add(device);
@@ -52,15 +54,16 @@ function describeV1({ format, folder }: DumpLocation, notices: Notices): DumpInf
       }
     }
   }
+  for (const sentence of unfinishedRunsIn(folder)) notices.tell(sentence);
   return { format, ...counts, devices: [...devices], debugOps: [...debugOps].sort() };
 }
 
 function describeV2({ format, folder }: DumpLocation, notices: Notices): DumpInfo {
-  const dump = new V2Dump(folder, notices.onDamage);
+  const dump = V2Dump.read(folder, notices.onDamage);
   const counts = { tensors: 0, bad: 0, runs: 0, executions: 0 };
   for (const set of dump.fileSets) {
     const [traces, executions] = [new TraceStream(dump, set), new ExecutionStream(dump, set)];
-    for (let trace; (trace = traces.next()); counts.tensors++) if (isBad(traces.valueOf(trace))) counts.bad++;
+    for (let trace; (trace = traces.next()); counts.tensors++) if (isBad(traces.tracedValue(trace))) counts.bad++;
     for (let execution; (execution = executions.next()); counts.executions++) if (isCall(execution)) counts.runs++;
     for (const { records } of [traces, executions]) if (records.tornTail) notices.onDamage(records.tornTail);
   }

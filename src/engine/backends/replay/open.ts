@@ -1,6 +1,7 @@
 import type { DumpLocation } from "../../formats/dump/locate.js";
 import type { LaunchConfiguration, Output } from "../../launch.js";
 import { listOf } from "../../wording.js";
+import { finishPolitely } from "../../work.js";
 import { ReplayBackend } from "./backend.js";
 import { Notices } from "./recording.js";
 import { V1Recording } from "./v1-recording.js";
@@ -9,12 +10,13 @@ import { V2Recording } from "./v2-recording.js";
 const MODEL_KEYS = ["feeds", "fetches", "targets", "init", "runs", "signature", "checkpoint"] as const;
 
 /** With `follows`, the replay waits for more of a dump that is still being written. */
-export function openReplay(
+export async function openReplay(
   location: DumpLocation,
   config: LaunchConfiguration,
   output: Output,
   follows: boolean,
-): ReplayBackend {
+  signal?: AbortSignal,
+): Promise<ReplayBackend> {
   const notices = new Notices(output);
   const unused = MODEL_KEYS.filter(
     (key) => Object.keys(config[key] ?? {}).length > 0 || typeof config[key] === "number",
@@ -25,5 +27,6 @@ export function openReplay(
     location.format === "Debugger V2 dump"
       ? new V2Recording(location.folder, notices, config.cwd ?? ".")
       : new V1Recording(location, notices);
-  return new ReplayBackend(recording, notices, follows);
+  const lastWrite = await finishPolitely(recording.refresh(), signal);
+  return new ReplayBackend(recording, notices, follows ? lastWrite : undefined);
 }

@@ -1,15 +1,18 @@
-import type { Sources } from "../../debug/backend.js";
+import type { RunRequest, Sources } from "../../debug/backend.js";
 import type { Damage } from "../../formats/dump/records.js";
 import type { DebugEvent } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import type { Output } from "../../launch.js";
 import { plural, withCommas } from "../../wording.js";
+import type { Work } from "../../work.js";
 import type { Memory } from "./memory.js";
 
 export interface RecordedRun {
   readonly number: number;
   /** Whether any op inside a graph was recorded. A ring buffer may have kept only the call. */
   readonly hasTraces: boolean;
+  /** What it was asked for, where that was recorded. */
+  request?(): RunRequest | undefined;
   /** Its events in data-flow order, the last a `runEnd`. It can be played any number of times. */
   play(memory: Memory): Generator<DebugEvent, void>;
   /** Only its `runEnd`, at a fraction of the cost. It is offered where nothing in the run can be a reason to stop. */
@@ -27,15 +30,17 @@ export interface Recording {
   readonly revision: number;
   nodes(): Iterable<GraphNode>;
   node(name: string, functionName?: string): GraphNode | undefined;
+  /** What tells a variable from the others, where its name does not. */
+  noteOn?(variable: string): string | undefined;
   /** What the runs so far could not have shown of Inf and NaN. */
   blindSpots(): string[];
   /**
    * The run at a position, which is at most one past the last that was asked for. Unless `isFinal`, a run that may
-   * still be being written is held back.
+   * still be being written is held back. The work may be dropped, or wait while an earlier run is read.
    */
-  run(position: number, isFinal: boolean): RecordedRun | undefined;
+  run(position: number, isFinal: boolean): Work<RecordedRun | undefined>;
   /** Looks for what has been written since. Returns when the dump was last written to, in milliseconds since 1970. */
-  refresh(): number;
+  refresh(): Work<number>;
 }
 
 const DAMAGES_TOLD = 10;

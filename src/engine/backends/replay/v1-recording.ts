@@ -3,7 +3,9 @@ import { join } from "node:path";
 import type { LineBinding, SourceFile, SourceLocation, Sources } from "../../debug/backend.js";
 import { GraphSources } from "../../debug/graph-sources.js";
 import { UserError } from "../../errors.js";
+import { isDraft } from "../../formats/drafts.js";
 import { isDebugNode, reconstructNonDebugGraphDef } from "../../formats/dump/debug-graph.js";
+import type { CoreMetadataJson } from "../../formats/dump/event.js";
 import type { DumpLocation } from "../../formats/dump/locate.js";
 import * as folders from "../../formats/dump/v1-folder.js";
 import { DEBUG_OPS, watchedValueIn } from "../../formats/dump/v1-values.js";
@@ -13,12 +15,14 @@ import type { GraphDef, NodeDef } from "../../graph/messages.js";
 import { buildMessage, graphSchema } from "../../graph/schema.js";
 import { dtypeOfCode, isInexact } from "../../tensor/dtype.js";
 import type { Value } from "../../tensor/value.js";
-import { plural } from "../../wording.js";
+import { listOf, plural, printable } from "../../wording.js";
+import { finishNow, type Work } from "../../work.js";
 import { type FlatRecord, orderFirings } from "./flat-order.js";
 import { FlatPlan } from "./flat-plan.js";
 import { FlatPlayer, type FlatRun } from "./flat-run.js";
 import type { Notices, RecordedRun, Recording } from "./recording.js";
 import { hasCarryingOutput, lightened } from "./unseen.js";
+import { requestOf } from "./v1-request.js";
 
 /** A run's files are written within moments of each other, so a longer silence means that it is over. */
 const SETTLED_MS = 2000;
@@ -36,6 +40,17 @@ interface Executor {
   readonly sources: GraphSources;
 }
 
+interface LoadedRun extends FlatRun {
+  readonly metadata: CoreMetadataJson | undefined;
+}
+
+/** What a kill, a Stop or a writer that is still at work leaves. */
+export function unfinishedRunsIn(folder: string): string[] {
+  if (isDraft(folder)) return ["This run was not written to its end, so its last ops are missing."];
+  const drafts = folders.listDrafts(folder).map(printable);
+  return drafts.length > 0 ? [`${plural(drafts.length, "run")} in the dump did not end: ${listOf(drafts, 3)}.`] : [];
+}
+
 export class V1Recording implements Recording, Sources {
   readonly howStartIsLost = "It came in with a feed or a variable, or from a node that was not watched.";
   readonly sources: Sources = this;
@@ -45,15 +60,14 @@ export class V1Recording implements Recording, Sources {
   private readonly executors = new Map<string, Executor>();
   private readonly blind = new Set<string>();
   private listed: { folder: string; listing: folders.V1Listing } | undefined;
-  private loaded: { place: RunPlace; run: FlatRun } | undefined;
+  private loaded: { place: RunPlace; run: LoadedRun } | undefined;
   private lastWrite = 0;
+  private unfinished: string[] = [];
 
   constructor(
     private readonly location: DumpLocation,
     private readonly notices: Notices,
-  ) {
-    this.refresh();
-  }
+  ) {}
 
   get threads(): readonly string[] | undefined {
     return this.devices.length > 1 ? this.devices : undefined;
@@ -63,11 +77,12 @@ export class V1Recording implements Recording, Sources {
     return (this.places.at(-1)?.number ?? -1) + 1;
   }
 
-  refresh(): number {
+  *refresh(): Work<number> {
     const { folder, format } = this.location;
     this.listed = undefined;
+    this.unfinished = unfinishedRunsIn(folder);
     if (format === "tfdbg v1 dump") {
-      const length = Math.max(1, this.list(folder).coreMetadata.length);
+      const length = Math.max(1, (yield* this.list(folder)).coreMetadata.length);
       this.places = Array.from({ length }, (_, part) => ({ folder, number: part, part }));
     } else {
       // Each wrapper counts from 0, and several may have shared the root.
@@ -77,19 +92,20 @@ export class V1Recording implements Recording, Sources {
         .map(({ path, counter }) => ({ folder: path, number: (number = Math.max(number + 1, counter)), part: 0 }));
     }
     const last = this.places.at(-1);
-    const listing = last && this.list(last.folder);
+    const listing = last && (yield* this.list(last.folder));
     const times = [listing?.tensors.at(-1), listing?.coreMetadata.at(-1)].map((file) => file?.timestamp ?? 0);
     return (this.lastWrite = Math.max(...times) / 1000);
   }
 
-  run(position: number, isFinal: boolean): RecordedRun | undefined {
+  *run(position: number, isFinal: boolean): Work<RecordedRun | undefined> {
     const place = this.places[position];
     const mayGrow = !isFinal && place === this.places.at(-1) && Date.now() - this.lastWrite < SETTLED_MS;
     if (!place || mayGrow) return undefined;
-    const run = this.load(place);
+    const run = yield* this.load(place);
     return {
       number: place.number,
       hasTraces: true,
+      request: () => run.metadata && requestOf(run.metadata, run),
       *play(memory) {
         yield yield* new FlatPlayer(run, memory).play();
       },
@@ -97,7 +113,7 @@ export class V1Recording implements Recording, Sources {
   }
 
   blindSpots(): string[] {
-    return [...this.blind];
+    return [...this.unfinished, ...this.blind];
   }
 
   *nodes(): Iterable<GraphNode> {
@@ -135,12 +151,12 @@ export class V1Recording implements Recording, Sources {
   /** Before the replay starts, breakpoints bind in the first and the last run: often an initializer and a step. */
   private known(): Executor[] {
     if (this.executors.size === 0)
-      for (const place of [this.places.at(-1), this.places[0]]) if (place) this.load(place);
+      for (const place of [this.places.at(-1), this.places[0]]) if (place) finishNow(this.load(place));
     return [...this.executors.values()];
   }
 
-  private list(folder: string): folders.V1Listing {
-    if (this.listed?.folder !== folder) this.listed = { folder, listing: folders.listV1Dump(folder) };
+  private *list(folder: string): Work<folders.V1Listing> {
+    if (this.listed?.folder !== folder) this.listed = { folder, listing: yield* folders.listV1Dump(folder) };
     for (const device of this.listed.listing.devices) if (!this.devices.includes(device)) this.devices.push(device);
     return this.listed.listing;
   }
@@ -155,9 +171,9 @@ export class V1Recording implements Recording, Sources {
     }
   }
 
-  private load(place: RunPlace): FlatRun {
+  private *load(place: RunPlace): Work<LoadedRun> {
     if (this.loaded?.place === place) return this.loaded.run;
-    const { tensors, coreMetadata, graphs } = this.list(place.folder);
+    const { tensors, coreMetadata, graphs } = yield* this.list(place.folder);
     const isSplit = this.location.format === "tfdbg v1 dump";
     const from = isSplit && place.part > 0 ? coreMetadata[place.part].timestamp : 0;
     const until = (isSplit ? coreMetadata[place.part + 1]?.timestamp : undefined) ?? Infinity;
@@ -165,6 +181,7 @@ export class V1Recording implements Recording, Sources {
     const metadata =
       coreMetadata[place.part] && this.unlessDamaged(() => folders.readCoreMetadata(coreMetadata[place.part].path));
 
+    yield;
     const watched = this.devices.map(
       (device) => new Set(files.filter((file) => file.device === device).map(({ node }) => node)),
     );
@@ -174,11 +191,15 @@ export class V1Recording implements Recording, Sources {
         graphs.filter((graph) => graph.device === device && graph.timestamp < until),
       ),
     );
+    yield;
     const { plan } = this.executorOf(debugGraphs, watched);
+    yield;
     const hasGraphs = debugGraphs.every((graph, thread) => graph ?? watched[thread].size === 0);
     const fetches = hasGraphs ? metadata?.output_names : undefined;
-    const order = orderFirings(plan, this.recordsOf(files, plan), hasGraphs);
-    const run = { ...order, number: place.number, plan, fetches, muted: this.mutedIn(debugGraphs) };
+    const records = this.recordsOf(files, plan);
+    yield;
+    const order = orderFirings(plan, records, hasGraphs);
+    const run = { ...order, number: place.number, plan, fetches, metadata, muted: this.mutedIn(debugGraphs) };
     this.noteGaps(run, hasGraphs);
     this.loaded = { place, run };
     return run;

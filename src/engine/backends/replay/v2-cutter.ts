@@ -1,13 +1,23 @@
 /** Cuts one process's executions and traces into runs. A run is a call from Python, with the eager ops before it. */
 import type { Damage } from "../../formats/dump/records.js";
 import type { FileSet, Probe, TracedGraph, V2Dump } from "../../formats/dump/v2-dump.js";
-import { type Execution, ExecutionStream, isCall, type Trace, TraceStream } from "../../formats/dump/v2-streams.js";
+import {
+  type Execution,
+  ExecutionStream,
+  isCall,
+  type Stream,
+  type Trace,
+  TraceStream,
+} from "../../formats/dump/v2-streams.js";
+import type { Work } from "../../work.js";
 
 /** A program that calls no function is cut at so many eager ops, and traces of no known call are cut in such batches. */
 const MAX_EAGER_OPS = 10_000;
 const MAX_STRAY_TRACES = 50_000;
 /** TensorFlow's default. A first run of just that many traces has surely lost its start. */
 const RING_BUFFER_SIZE = 1000;
+/** A few milliseconds of reading. */
+const BYTES_PER_YIELD = 2 ** 20;
 
 export interface Cut {
   readonly executions: readonly Execution[];
@@ -37,6 +47,7 @@ export class Cutter {
   private traces: Trace[] = [];
   private lostTraces = false;
   private hasCutTraces = false;
+  private yieldedAt = 0;
 
   constructor(
     private readonly dump: V2Dump,
@@ -50,9 +61,9 @@ export class Cutter {
     return [this.traceStream, this.executionStream].flatMap(({ records }) => records.tornTail ?? []);
   }
 
-  /** The next run, which stays the next until it is taken. */
-  peek(isFinal: boolean): Cut | undefined {
-    while (this.ready.length === 0 && this.cutMore(isFinal));
+  /** The next run, which stays the next until it is taken. If the work is dropped, what it has read is kept. */
+  *peek(isFinal: boolean): Work<Cut | undefined> {
+    while (this.ready.length === 0 && (yield* this.cutMore(isFinal)));
     return this.ready[0];
   }
 
@@ -65,58 +76,55 @@ export class Cutter {
     return { executions: span(executions), traces: span(traces), isHeadless, time };
   }
 
-  reread(extent: Extent): Cut {
-    const read = <Item>(
-      stream: { records: { position: number }; next(): Item | undefined },
-      [offset, count]: Extent["traces"],
-    ): Item[] => {
-      const [items, frontier] = [[] as Item[], stream.records.position];
-      stream.records.position = offset;
-      for (let item; items.length < count && (item = stream.next());) items.push(item);
-      stream.records.position = frontier;
-      return items;
-    };
-    return {
-      ...extent,
-      executions: read(this.executionStream, extent.executions),
-      traces: read(this.traceStream, extent.traces),
-    };
+  *reread(extent: Extent): Work<Cut> {
+    const executions = yield* readAgain(this.executionStream, extent.executions);
+    return { ...extent, executions, traces: yield* readAgain(this.traceStream, extent.traces) };
+  }
+
+  private get isTimeToYield(): boolean {
+    const bytes = this.traceStream.records.position + this.executionStream.records.position;
+    if (bytes - this.yieldedAt < BYTES_PER_YIELD) return false;
+    this.yieldedAt = bytes;
+    return true;
   }
 
   /** Reads up to the next call, and returns its place. */
-  private findCall(from: number): number {
+  private *findCall(from: number): Work<number> {
     for (let at = from; at < from + MAX_EAGER_OPS; at++) {
       const execution = this.executions[at] ?? this.executionStream.next();
       if (!execution) break;
       this.executions[at] = execution;
       this.lastTime = Math.max(this.lastTime, execution.time);
       if (isCall(execution)) return at;
+      if (this.isTimeToYield) yield;
     }
     return -1;
   }
 
   /** Reads traces up to a time, or a number. Returns how many there are until then. */
-  private readTraces(until: number, most: number): number {
+  private *readTraces(until: number, most: number): Work<number> {
     let count = 0;
     for (; count < most; count++) {
       const trace = this.traces[count] ?? this.traceStream.next();
       if (!trace) break;
       this.traces[count] = trace;
       if (trace.time > until) break;
+      if (this.isTimeToYield) yield;
     }
     this.lastTime = Math.max(this.lastTime, this.traces.at(-1)?.time ?? 0);
     return count;
   }
 
-  private cutMore(isFinal: boolean): boolean {
-    const at = this.findCall(0);
-    if (at < 0) return this.cutWithoutCall(isFinal);
+  private *cutMore(isFinal: boolean): Work<boolean> {
+    const at = yield* this.findCall(0);
+    if (at < 0) return yield* this.cutWithoutCall(isFinal);
     const call = this.executions[at];
-    const count = this.readTraces(call.time, Infinity);
+    const count = yield* this.readTraces(call.time, Infinity);
     const hasLater = count < this.traces.length;
     // The two files are flushed apart, so the call may be there before its traces.
     if (!isFinal && !hasLater && (count === 0 || this.traceStream.records.tornTail)) return false;
-    const isLast = isFinal && !hasLater && this.findCall(at + 1) < 0 && this.executions.length <= at + MAX_EAGER_OPS;
+    const isLast =
+      isFinal && !hasLater && (yield* this.findCall(at + 1)) < 0 && this.executions.length <= at + MAX_EAGER_OPS;
     const traces = this.traces.splice(0, count);
     const pieces = splitRuns(traces, call.graph, "fromEnd");
     this.emit(pieces, this.executions.splice(0, isLast ? Infinity : at + 1));
@@ -124,9 +132,9 @@ export class Cutter {
     return true;
   }
 
-  private cutWithoutCall(isFinal: boolean): boolean {
+  private *cutWithoutCall(isFinal: boolean): Work<boolean> {
     const isFull = this.executions.length >= MAX_EAGER_OPS;
-    const count = this.readTraces(isFull ? this.lastTime : Infinity, MAX_STRAY_TRACES);
+    const count = yield* this.readTraces(isFull ? this.lastTime : Infinity, MAX_STRAY_TRACES);
     const isEnd = isFinal && count < MAX_STRAY_TRACES;
     if (!isEnd && !isFull && count < MAX_STRAY_TRACES && count > 0 && this.hasCalls) return false;
     // A ring buffer keeps the end whole, and a killed program the start.
@@ -161,8 +169,21 @@ export class Cutter {
   }
 }
 
+/** Whenever it yields, the stream is back where it was. */
+function* readAgain<Item>(stream: Stream<Item>, [offset, count]: Extent["traces"]): Work<Item[]> {
+  const [items, { records }] = [[] as Item[], stream];
+  for (let position = offset; ;) {
+    const [frontier, end] = [records.position, position + BYTES_PER_YIELD];
+    records.position = position;
+    for (let item; items.length < count && records.position < end && (item = stream.next());) items.push(item);
+    [position, records.position] = [records.position, frontier];
+    if (items.length === count || position < end) return items;
+    yield;
+  }
+}
+
 /** The outermost graph among the traces. */
-export function rootOf(traces: readonly Trace[]): TracedGraph | undefined {
+function rootOf(traces: readonly Trace[]): TracedGraph | undefined {
   let root: TracedGraph | undefined;
   for (const { probe } of traces) {
     const { graph } = probe.op;

@@ -7,6 +7,8 @@ import type { DebugEvent } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { isElementwise } from "../../graph/op-classes.js";
 import { isBad, type Value } from "../../tensor/value.js";
+import { printable } from "../../wording.js";
+import type { Work } from "../../work.js";
 import type { Memory } from "./memory.js";
 import { PythonSources } from "./python-sources.js";
 import type { Notices, RecordedRun, Recording } from "./recording.js";
@@ -15,7 +17,7 @@ import { activationsOf, Pool } from "./v2-activations.js";
 import { type Cut, Cutter, type Extent } from "./v2-cutter.js";
 import { Plans } from "./v2-plan.js";
 import { type EagerContext, RunPlayer } from "./v2-run.js";
-import { Stage } from "./v2-stage.js";
+import { Stage, type VariableFacts } from "./v2-stage.js";
 
 const DUMP_AGAIN = 'Dump again with tensor_debug_mode="FULL_HEALTH".';
 const OMISSIONS: Readonly<Record<number, string>> = {
@@ -45,6 +47,7 @@ export class V2Recording implements Recording {
   private readonly extents: (Extent & { readonly worker: number })[] = [];
   private latest: { position: number; cut: Cut } | undefined;
   private readonly firstRuns = new Map<TracedGraph, number>();
+  private readonly variables = new Map<string, VariableFacts>();
   private graphRevision = 0;
   private bytes = -1;
   private grewAt = 0;
@@ -59,7 +62,6 @@ export class V2Recording implements Recording {
     this.dump = new V2Dump(folder, notices.onDamage);
     this.plans = new Plans(this.dump);
     this.sources = new PythonSources(this.dump, (node) => this.plans.locationOf(node), cwd);
-    this.addCutters();
   }
 
   get threads(): readonly string[] | undefined {
@@ -79,6 +81,13 @@ export class V2Recording implements Recording {
     return this.plans.node(name, functionName);
   }
 
+  noteOn(variable: string): string | undefined {
+    const { maker, user } = this.variables.get(variable) ?? {};
+    const place = maker && this.sources.locateInFile(maker);
+    const facts = [place && `made at ${place.source.name}:${place.line}`, user && `used by ${user.name}`];
+    return printable(facts.filter(Boolean).join(", ")) || undefined;
+  }
+
   blindSpots(): string[] {
     const { modes, graphs } = this.dump;
     const blindModes = [...modes]
@@ -96,11 +105,11 @@ export class V2Recording implements Recording {
     ];
   }
 
-  refresh(): number {
+  *refresh(): Work<number> {
     const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
     const revisions = (): number => [...this.dump.graphs.values()].reduce((sum, { revision }) => sum + revision, 0);
     const before = revisions();
-    this.dump.refresh();
+    yield* this.dump.refresh();
     if (revisions() !== before) this.graphRevision++;
     this.addCutters();
     const streams = this.cutters.flatMap(({ traceStream, executionStream }) => [traceStream, executionStream]);
@@ -111,17 +120,17 @@ export class V2Recording implements Recording {
     return this.grewAt;
   }
 
-  run(position: number, isFinal: boolean): RecordedRun | undefined {
-    if (position === this.extents.length && !this.cutNext(isFinal)) return undefined;
+  *run(position: number, isFinal: boolean): Work<RecordedRun | undefined> {
+    if (position === this.extents.length && !(yield* this.cutNext(isFinal))) return undefined;
     const extent = this.extents[position];
     const cutter = this.cutters[extent.worker];
-    if (this.latest?.position !== position) this.latest = { position, cut: cutter.reread(extent) };
+    if (this.latest?.position !== position) this.latest = { position, cut: yield* cutter.reread(extent) };
     const { cut } = this.latest;
     // So that breakpoints know the run's eager ops before it begins.
     for (const execution of cut.executions) this.plans.ofExecution(execution);
     const { traceStream, executionStream } = cutter;
     const valueOf = (trace: Trace): Value =>
-      trace.value ?? lightened(traceStream.valueOf(trace), () => traceStream.valueOf(trace));
+      trace.value ?? lightened(traceStream.tracedValue(trace), () => traceStream.tracedValue(trace));
     const eager: EagerContext = {
       valuesOf: (execution) =>
         executionStream
@@ -131,7 +140,16 @@ export class V2Recording implements Recording {
     };
     const play = (played: Cut, memory: Memory): Generator<DebugEvent, void> => {
       const pool = new Pool(activationsOf(played.traces, cut.isHeadless));
-      const stage = new Stage(position, extent.worker, cut.isHeadless, this.plans, pool, memory, valueOf);
+      const stage = new Stage(
+        position,
+        extent.worker,
+        cut.isHeadless,
+        this.plans,
+        pool,
+        memory,
+        valueOf,
+        this.variables,
+      );
       return new RunPlayer(stage, played, eager).play();
     };
     const run: RecordedRun = {
@@ -165,10 +183,10 @@ export class V2Recording implements Recording {
     for (const set of this.dump.fileSets.slice(this.cutters.length)) this.cutters.push(new Cutter(this.dump, set));
   }
 
-  private cutNext(isFinal: boolean): boolean {
+  private *cutNext(isFinal: boolean): Work<boolean> {
     let next: { worker: number; cut: Cut } | undefined;
     for (const [worker, cutter] of this.cutters.entries()) {
-      const cut = cutter.peek(isFinal);
+      const cut = yield* cutter.peek(isFinal);
       if (cut && (!next || cut.time < next.cut.time)) next = { worker, cut };
     }
     if (this.dump.modes.size > this.modesTold) for (const mode of this.dump.modes) this.tellOf(mode);

@@ -75,7 +75,11 @@ export class RunPlayer {
     const inputs = this.inputsOf(execution, (input) => input === 0 && facts.access !== undefined);
     const recorded = this.recordedOutputs(execution);
     const outputs = execution.outputIds.map((id, slot) => {
-      if (execution.type === "VarHandleOp") return handleOf(this.eager.variableName(id));
+      if (execution.type === "VarHandleOp") {
+        const variable = this.eager.variableName(id);
+        stage.factsOn(variable).maker = facts.node;
+        return handleOf(variable);
+      }
       return (recorded[slot] ?? NOT_RECORDED) === NOT_RECORDED ? stage.unseenOutput(facts, inputs) : recorded[slot];
     });
     const event = stage.complete(stage.event(facts, undefined, inputs, outputs), facts);

@@ -2,6 +2,7 @@
 import type { TracedGraph } from "../../formats/dump/v2-dump.js";
 import type { Trace } from "../../formats/dump/v2-streams.js";
 import type { Frame, Site } from "../../graph/events.js";
+import type { GraphNode } from "../../graph/graph.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { badCountsOf, isAbsent, isBad, type Value } from "../../tensor/value.js";
 import type { Draft, Memory } from "./memory.js";
@@ -10,6 +11,12 @@ import type { Pool } from "./v2-activations.js";
 import type { OpFacts, Plans } from "./v2-plan.js";
 
 const RECENT_BAD = 256;
+
+/** A dump has no variable's name. It has the op that made it, and the first in a function that used it. */
+export interface VariableFacts {
+  maker?: GraphNode;
+  user?: GraphNode;
+}
 
 export class Stage {
   /** Bad values that nothing has been seen to take. */
@@ -30,6 +37,7 @@ export class Stage {
     readonly pool: Pool,
     readonly memory: Memory,
     readonly valueOf: (trace: Trace) => Value,
+    private readonly variables: Map<string, VariableFacts>,
   ) {}
 
   frame(
@@ -90,11 +98,18 @@ export class Stage {
     }
     if (facts.access) {
       const variable = (inputs[0] as Unseen | undefined)?.variable ?? node.inputs[0]?.node ?? node.name;
+      if (node.functionName !== undefined) this.factsOn(variable).user ??= node;
       this.lose(this.memory.access(event, facts.access, variable, true));
     } else if (facts.hasEffects && !SHOWS_ONLY.test(node.op) && outputs.every(isAbsent)) {
       this.lose(this.suspectsOf(facts, inputs));
     }
     return event;
+  }
+
+  factsOn(variable: string): VariableFacts {
+    let facts = this.variables.get(variable);
+    if (!facts) this.variables.set(variable, (facts = {}));
+    return facts;
   }
 
   noteBad(values: readonly Value[]): void {

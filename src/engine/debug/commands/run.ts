@@ -126,12 +126,12 @@ export async function requestOf({ backend, controller, signal }: Context): Promi
   return { fetches, targets: [], feeds: [...feeds.values()] };
 }
 
-export function showValues(values: readonly NamedValue[], limit: number): Line[] {
+export function showValues(values: readonly (NamedValue & { readonly note?: string })[], limit: number): Line[] {
   return limited(values, limit, (shown) =>
     table(
       [],
-      shown.map(({ name, value }) => ({
-        cells: [name, describeValue(value)],
+      shown.map(({ name, value, note }) => ({
+        cells: [name, describeValue(value) + (note ? ` (${note})` : "")],
         style: isBad(value) ? "red" : undefined,
       })),
       "  ",

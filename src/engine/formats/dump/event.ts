@@ -2,7 +2,7 @@
 import type protobuf from "protobufjs";
 import type { Int64, TensorProto } from "../../graph/messages.js";
 import { buildMessage, decodeMessage, defineMessages } from "../../graph/schema.js";
-import { dtypeFromProto, shapeFromProto, tensorFromProto } from "../../graph/tensor-proto.js";
+import { dtypeFromProto, listedValues, shapeFromProto, tensorFromProto } from "../../graph/tensor-proto.js";
 import type { DType } from "../../tensor/dtype.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -94,14 +94,17 @@ const VALUE_LISTS = [
   "variant_val",
 ] as const;
 
-/** Reads a recorded tensor. In a graph, elements with no data are zeros. In a recording, they were never written. */
+/**
+ * Reads a recorded tensor. In a graph, elements with no data are zeros, and a short list repeats its last value. In a
+ * recording, the first were never written, and the second is damage.
+ */
 export function recordedTensor(proto: TensorProto): Tensor | Uninitialized {
   if (proto.dtype === 0) return { kind: "uninitialized" };
-  if (VALUE_LISTS.every((list) => proto[list].length === 0)) {
-    const shape = shapeFromProto(proto.tensor_shape);
-    if (!shape || sizeOf(shape) !== 0) return { kind: "uninitialized", dtype: dtypeFromProto(proto.dtype), shape };
-  }
-  return tensorFromProto(proto);
+  const [dtype, shape] = [dtypeFromProto(proto.dtype), shapeFromProto(proto.tensor_shape)];
+  const isEmpty = VALUE_LISTS.every((list) => proto[list].length === 0);
+  if (isEmpty && (!shape || sizeOf(shape) !== 0)) return { kind: "uninitialized", dtype, shape };
+  const isListed = !isEmpty && proto.tensor_content.length === 0;
+  return isListed ? listedValues(dtype, proto).reshape(shape ?? []) : tensorFromProto(proto);
 }
 
 /** Throws if the event holds no tensor, or one that cannot be read. A resource comes as its handle. */

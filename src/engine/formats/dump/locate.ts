@@ -1,6 +1,7 @@
 /** Tells dumps from other things, by what a folder holds. It is loaded at every start, so it imports little. */
 import { readdirSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { isDraft } from "../drafts.js";
 import { METADATA_PREFIX, parseRunFolderName } from "./v1-names.js";
 
 export const V2_FILE =
@@ -27,5 +28,7 @@ function dumpIn(folder: string): DumpLocation | undefined {
   if (names.some((name) => V2_FILE.test(name))) return { format: "Debugger V2 dump", folder };
   if (basename(folder).startsWith(`${METADATA_PREFIX}device_`)) return undefined;
   if (names.some((name) => name.startsWith(METADATA_PREFIX))) return { format: "tfdbg v1 dump", folder };
-  return names.some(parseRunFolderName) ? { format: "tfdbg v1 session root", folder } : undefined;
+  const isRun = (name: string): boolean =>
+    parseRunFolderName(name) !== undefined || (isDraft(name) && name.includes("_run_"));
+  return names.some(isRun) ? { format: "tfdbg v1 session root", folder } : undefined;
 }

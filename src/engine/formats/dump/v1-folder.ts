@@ -4,6 +4,8 @@ import { join, sep } from "node:path";
 import { messageOf, UserError } from "../../errors.js";
 import type { GraphDef } from "../../graph/messages.js";
 import { decodeMessage, graphSchema } from "../../graph/schema.js";
+import type { Work } from "../../work.js";
+import { isDraft } from "../drafts.js";
 import { fileError } from "../files.js";
 import { type CoreMetadataJson, decodeEvent, type Event } from "./event.js";
 import * as names from "./v1-names.js";
@@ -28,6 +30,8 @@ export interface V1Listing {
   readonly feedKeysInfo: readonly string[];
 }
 
+const FILES_PER_YIELD = 1000;
+
 function entriesOf(folder: string): Dirent[] {
   try {
     return readdirSync(folder, { withFileTypes: true });
@@ -45,10 +49,11 @@ function byTime(a: StampedFile & { clash?: number }, b: StampedFile & { clash?: 
 }
 
 /** Files of other names, such as a file manager leaves, are passed over. */
-export function listV1Dump(root: string): V1Listing {
+export function* listV1Dump(root: string): Work<V1Listing> {
   const top = entriesOf(root).sort((a, b) => (a.name < b.name ? -1 : 1));
   const filesNamed = (prefix: string): StampedFile[] =>
     top.filter((entry) => entry.name.startsWith(prefix) && entry.isFile()).map(({ name }) => stamped(root, name));
+  let count = 0;
   const devices: string[] = [];
   const tensors: TensorFile[] = [];
   const graphs: (StampedFile & { device: string })[] = [];
@@ -60,6 +65,7 @@ export function listV1Dump(root: string): V1Listing {
     for (const scope of scopes) {
       const folder = join(root, deviceEntry.name, scope, ".");
       for (const entry of entriesOf(folder)) {
+        if (++count % FILES_PER_YIELD === 0) yield;
         const { name } = entry;
         if (entry.isDirectory()) scopes.push(`${scope}${name}/`);
         else if (name.startsWith("._") || !(entry.isFile() || entry.isSymbolicLink())) continue;
@@ -91,6 +97,11 @@ export function listRunFolders(root: string): (StampedFile & { readonly counter:
     .sort((a, b) => a.timestamp - b.timestamp || a.counter - b.counter);
 }
 
+/** The runs that TensorStep began to write here, and has not finished. */
+export function listDrafts(root: string): string[] {
+  return entriesOf(root).flatMap((entry) => (entry.isDirectory() && isDraft(entry.name) ? entry.name : []));
+}
+
 /** Reads a file's event, and takes from it what it should hold. */
 export function readEventFile<Content>(path: string, take: (event: Event) => Content): Content {
   let bytes: Uint8Array;
@@ -116,9 +127,11 @@ export function readGraphFile(path: string): GraphDef {
 
 export function readCoreMetadata(path: string): CoreMetadataJson {
   return readEventFile(path, (event) => {
-    const json = JSON.parse(event.log_message?.message ?? "") as CoreMetadataJson;
-    const lists = [json.input_names, json.output_names, json.target_nodes];
-    if (!lists.every((list) => list.every((name) => typeof name === "string"))) throw new Error("a name is no string");
+    const json = JSON.parse(event.log_message?.message ?? "") as CoreMetadataJson | null;
+    const isNames = (list: unknown): boolean => Array.isArray(list) && list.every((name) => typeof name === "string");
+    if (!json || ![json.input_names, json.output_names, json.target_nodes].every(isNames)) {
+      throw new Error("it does not list the run's feeds and fetches");
+    }
     return json;
   });
 }

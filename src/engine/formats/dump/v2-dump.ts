@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { UserError } from "../../errors.js";
 import { bytesOf, byteStringOf, textOf } from "../../tensor/text.js";
 import { listOf, printable } from "../../wording.js";
+import { finishNow, type Work } from "../../work.js";
 import { fileError } from "../files.js";
 import { V2_FILE } from "./locate.js";
 import { type Damage, RecordReader } from "./records.js";
@@ -100,11 +101,31 @@ export class V2Dump {
   private created = 0;
   private hasReadStacks = false;
 
+  /** It knows nothing until `refresh` has run. */
   constructor(
     readonly folder: string,
     readonly onDamage: (damage: Damage) => void,
-  ) {
-    this.refresh();
+  ) {}
+
+  static read(folder: string, onDamage: (damage: Damage) => void): V2Dump {
+    const dump = new V2Dump(folder, onDamage);
+    finishNow(dump.refresh());
+    return dump;
+  }
+
+  /** Takes in what has been written since, apart from executions and traces. */
+  *refresh(): Work<void> {
+    const isFirst = this.fileSets.length === 0;
+    this.findFileSets();
+    if (isFirst) this.requireOneRun();
+    this.hasReadStacks = false;
+    for (const { graphs } of this.catalogues) {
+      for (let event; (event = graphs.read(decodeDebugEvent)); yield) this.addToGraphs(event);
+    }
+  }
+
+  private requireOneRun(): void {
+    const { folder } = this;
     const runIds = new Set(this.fileSets.map(({ runId }) => runId).filter(Boolean));
     if (runIds.size > 1) {
       const prefixes = this.fileSets.map(({ prefix }) => printable(`${prefix.slice(folder.length + 1)}.*`));
@@ -113,13 +134,6 @@ export class V2Dump {
           "Move the files of one run to a folder of their own, and open that.",
       );
     }
-  }
-
-  /** Takes in what has been written since, apart from executions and traces. */
-  refresh(): void {
-    this.findFileSets();
-    this.hasReadStacks = false;
-    for (const { graphs } of this.catalogues) readAll(graphs, (event) => this.addToGraphs(event));
   }
 
   get tornTails(): Damage[] {

@@ -4,7 +4,7 @@ import { numberOf } from "../../graph/messages.js";
 import { absent, type Value } from "../../tensor/value.js";
 import type { RecordReader } from "./records.js";
 import { type FileSet, keptLocation, MAX_OUTPUTS, type Probe, type TracedGraph, type V2Dump } from "./v2-dump.js";
-import { decodeDebugEvent } from "./v2-messages.js";
+import { type DebugEventMessage, decodeDebugEvent } from "./v2-messages.js";
 import { MODES, NOT_RECORDED, summaryIn, valueIn } from "./v2-values.js";
 
 export interface Trace {
@@ -12,7 +12,7 @@ export interface Trace {
   /** In seconds. */
   readonly time: number;
   readonly offset: number;
-  /** Absent for a whole tensor, which stays in the file until `valueOf` is asked. */
+  /** Absent for a whole tensor, which stays in the file until `tracedValue` is asked. */
   readonly value: Value | undefined;
 }
 
@@ -34,35 +34,51 @@ const GONE = absent("no longer in the dump");
 const TAGS = { wallTime: 0x09, trace: 0x52, tensor: 0x2a, dtype: 0x08, content: 0x22 };
 const FLOAT64 = 2;
 
-export class TraceStream {
+/** One file's records, in order. Whole tensors are left in the file, and read again when they are wanted. */
+export abstract class Stream<Item> {
   readonly records: RecordReader;
   private readonly rereader: RecordReader;
+  protected abstract readonly decode: (records: RecordReader) => Item;
+
+  constructor(
+    protected readonly dump: V2Dump,
+    set: FileSet,
+    suffix: string,
+  ) {
+    this.records = dump.reader(set, suffix);
+    this.rereader = dump.reader(set, suffix);
+  }
+
+  next(): Item | undefined {
+    return this.records.read(this.decode);
+  }
+
+  /** `undefined` if the file has changed since. */
+  protected eventAt(offset: number): DebugEventMessage | undefined {
+    this.rereader.position = offset;
+    const event = this.rereader.read(decodeDebugEvent);
+    return this.rereader.offset === offset ? event : undefined;
+  }
+}
+
+export class TraceStream extends Stream<Trace> {
   /** By the bytes in front of a trace's tensor, which name its graph, op, slot and mode. */
   private readonly probes = new Map<string, Probe>();
   private readonly vector = new Float64Array(16);
   private fields = protobuf.Reader.create(Buffer.alloc(0));
 
-  constructor(
-    private readonly dump: V2Dump,
-    set: FileSet,
-  ) {
-    this.records = dump.reader(set, "graph_execution_traces");
-    this.rereader = dump.reader(set, "graph_execution_traces");
+  constructor(dump: V2Dump, set: FileSet) {
+    super(dump, set, "graph_execution_traces");
   }
 
-  next(): Trace | undefined {
-    return this.records.read(this.decode);
-  }
-
-  valueOf({ value, offset, probe }: Trace): Value {
+  tracedValue({ value, offset, probe }: Trace): Value {
     if (value) return value;
-    this.rereader.position = offset;
-    const trace = this.rereader.read(decodeDebugEvent)?.graph_execution_trace;
-    return trace && this.rereader.offset === offset ? valueIn(probe.mode, trace.tensor_proto) : GONE;
+    const trace = this.eventAt(offset)?.graph_execution_trace;
+    return trace ? valueIn(probe.mode, trace.tensor_proto) : GONE;
   }
 
   /** There are millions of traces, nearly all of a tensor that was met before, so those are not made into messages. */
-  private readonly decode = (records: RecordReader): Trace => {
+  protected readonly decode = (records: RecordReader): Trace => {
     const { window, view, start, end, offset } = records;
     if (this.fields.buf !== window) this.fields = protobuf.Reader.create(window);
     const { fields } = this;
@@ -111,34 +127,19 @@ export class TraceStream {
   }
 }
 
-export class ExecutionStream {
-  readonly records: RecordReader;
-  private readonly rereader: RecordReader;
+export class ExecutionStream extends Stream<Execution> {
   /** So that a million executions at one line share one string. */
   private readonly locations = new Map<string, string>();
 
-  constructor(
-    private readonly dump: V2Dump,
-    set: FileSet,
-  ) {
-    this.records = dump.reader(set, "execution");
-    this.rereader = dump.reader(set, "execution");
-  }
-
-  next(): Execution | undefined {
-    return this.records.read(this.decode);
+  constructor(dump: V2Dump, set: FileSet) {
+    super(dump, set, "execution");
   }
 
   valuesOf({ values, offset, mode }: Execution): readonly Value[] {
-    if (values) return values;
-    this.rereader.position = offset;
-    const execution = this.rereader.read(decodeDebugEvent)?.execution;
-    return execution && this.rereader.offset === offset
-      ? execution.tensor_protos.map((proto) => valueIn(mode, proto))
-      : [];
+    return values ?? this.eventAt(offset)?.execution?.tensor_protos.map((proto) => valueIn(mode, proto)) ?? [];
   }
 
-  private readonly decode = (records: RecordReader): Execution => {
+  protected readonly decode = (records: RecordReader): Execution => {
     const { wall_time: time, execution } = decodeDebugEvent(records);
     if (!execution || execution.output_tensor_ids.length > MAX_OUTPUTS)
       throw new TypeError("The record is no execution");
