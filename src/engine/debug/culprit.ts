@@ -86,6 +86,7 @@ export class RunTracker {
       // A Ref op shows its variable's new value as an output too, so outputs come first.
       if (isBad(outputs[slot])) origin = this.stain(event, outputs[slot], slot, undefined, origin);
     }
+    if (!writes && !this.hasSeenBad) return undefined;
     for (const { name, value } of writes ?? []) {
       if (!isBad(value)) continue;
       origin = this.stain(event, value, 0, name, origin);

@@ -112,8 +112,8 @@ export class Execution {
         if (step.done !== undefined) cells[step.done] = DONE;
         continue;
       }
-      const inputs = step.inputs.map((cell) => cells[cell]);
-      if (!isLive(step, inputs, cells)) {
+      const inputs = liveInputs(step, cells);
+      if (!inputs) {
         publish(step, undefined, cells);
         continue;
       }
@@ -123,30 +123,29 @@ export class Execution {
       this.context.begin(step.node, frame);
       try {
         if (step.references.length > 0 || step.role === "merge") {
-          shownInputs = inputs.map((input, index) => this.shown(input, step.references.includes(index)));
+          shownInputs = this.shownInputs(step, inputs);
           dereference(step, inputs, shownInputs);
         }
         checkInputTypes(step, inputs);
         if (step.kernel) {
-          const result = step.kernel(inputs as Tensor[], step.node.attrs, this.context);
-          const done = isWork(result) ? yield* this.finish(result, step, frame, shownInputs) : result;
-          outputs = done instanceof Tensor ? [done] : done;
+          let result = step.kernel(inputs as Tensor[], step.node.attrs, this.context);
+          while (isWork(result)) {
+            const progress = result.next();
+            if (progress.done) result = progress.value;
+            else yield this.event(step, "running", frame, shownInputs, []);
+          }
+          outputs = result instanceof Tensor ? [result] : result;
         } else if (step.callees.length > 0) {
           outputs = yield* this.runCallees(step, inputs as Tensor[], frame);
           this.context.begin(step.node, frame);
         } else {
           outputs = step.role === "feed" ? this.fedOutputs(step) : route(step, inputs);
         }
-        if (outputs.length < step.outputs.length)
-          throw new OpError(`It has no output ${step.outputs.length - 1}, which another node reads`);
+        publish(step, outputs, cells);
       } catch (error) {
         return yield* this.fail(step, frame, shownInputs, error);
       }
-      publish(step, outputs, cells);
-      const shownOutputs = outputs.some(needsShowing)
-        ? this.shownOutputs(step, outputs)
-        : (outputs as readonly Value[]);
-      yield this.event(step, "done", frame, shownInputs, shownOutputs);
+      yield this.event(step, "done", frame, shownInputs, this.shownOutputs(step, outputs));
     }
   }
 
@@ -223,19 +222,6 @@ export class Execution {
     });
   }
 
-  private *finish(
-    work: Work<Outputs>,
-    step: Step,
-    frame: Frame | undefined,
-    inputs: readonly Value[],
-  ): Events<Outputs> {
-    for (;;) {
-      const progress = work.next();
-      if (progress.done) return progress.value;
-      yield this.event(step, "running", frame, inputs, []);
-    }
-  }
-
   private *fail(step: Step, frame: Frame | undefined, inputs: readonly Value[], error: unknown): Events<never> {
     if (error instanceof UnsupportedError)
       throw new UserError(`TensorStep cannot run ${nodeLabel(step.node)}: ${error.message}`);
@@ -273,13 +259,20 @@ export class Execution {
 
   private fedOutputs({ node, fedSlot = 0 }: Step): Tokens {
     const outputs = new Array<Tensor | undefined>(fedSlot).fill(undefined);
-    return [...outputs, this.feeds.get(formatEndpoint({ node: node.name, slot: fedSlot }))];
+    outputs.push(this.feeds.get(formatEndpoint({ node: node.name, slot: fedSlot })));
+    return outputs;
   }
 
-  private shownOutputs(step: Step, outputs: Tokens): Value[] {
-    return outputs.map((output, slot) =>
-      !output && step.role === "feed" ? NOT_FED : this.shown(output, step.outputPorts[slot]?.arg.isRef),
-    );
+  private shownInputs(step: Step, inputs: Tokens): Value[] {
+    return inputs.map((input, index) => this.shown(input, step.references.includes(index)));
+  }
+
+  private shownOutputs(step: Step, outputs: Tokens): readonly Value[] {
+    return outputs.some(needsShowing)
+      ? outputs.map((output, slot) =>
+          !output && step.role === "feed" ? NOT_FED : this.shown(output, step.outputPorts[slot]?.arg.isRef),
+        )
+      : (outputs as readonly Value[]);
   }
 
   private shown(token: Tensor | undefined, isReference: boolean | undefined): Value {
@@ -288,21 +281,26 @@ export class Execution {
   }
 }
 
-function isLive({ role, controls }: Step, inputs: Tokens, cells: Tokens): boolean {
-  if (role === "merge") return inputs.some((input) => input !== undefined);
-  if (role === "trigger") return true;
-  for (const cell of controls) if (cells[cell] === undefined) return false;
-  return !inputs.includes(undefined);
+/** `undefined` for a step in a branch that was not taken. */
+function liveInputs({ role, inputs, controls }: Step, cells: Tokens): (Tensor | undefined)[] | undefined {
+  const tokens = new Array<Tensor | undefined>(inputs.length);
+  let live = 0;
+  for (let index = 0; index < inputs.length; index++) if ((tokens[index] = cells[inputs[index]])) live++;
+  if (role === "merge") return live > 0 ? tokens : undefined;
+  for (let index = 0; index < controls.length; index++) if (cells[controls[index]]) live++;
+  return live === inputs.length + controls.length || role === "trigger" ? tokens : undefined;
 }
 
-/** `outputs` is absent for a step in a branch that was not taken. */
-function publish(step: Step, outputs: Tokens | undefined, cells: (Tensor | undefined)[]): void {
-  for (const cell of step.spent) cells[cell] = undefined;
-  for (let slot = 0; slot < step.outputs.length; slot++) {
-    const cell = step.outputs[slot];
-    if (cell !== undefined) cells[cell] = outputs?.[slot];
+/** `tokens` is absent for a step in a branch that was not taken. */
+function publish({ spent, outputs, done }: Step, tokens: Tokens | undefined, cells: (Tensor | undefined)[]): void {
+  if (tokens && tokens.length < outputs.length)
+    throw new OpError(`It has no output ${outputs.length - 1}, which another node reads`);
+  for (let index = 0; index < spent.length; index++) cells[spent[index]] = undefined;
+  for (let slot = 0; slot < outputs.length; slot++) {
+    const cell = outputs[slot];
+    if (cell !== undefined) cells[cell] = tokens?.[slot];
   }
-  if (step.done !== undefined) cells[step.done] = outputs && DONE;
+  if (done !== undefined) cells[done] = tokens && DONE;
 }
 
 function needsShowing(token: Tensor | undefined): boolean {

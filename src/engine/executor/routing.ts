@@ -1,4 +1,5 @@
 import { OpError } from "../errors.js";
+import type { Port } from "../graph/ports.js";
 import { scalarOf } from "../kernels/checks.js";
 import { formatShape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -39,6 +40,10 @@ export function isTruthy(condition: Tensor): boolean {
   return condition.dtype === "string" ? condition.strings[0] !== "" : condition.item() !== 0;
 }
 
+function firstOfType(ports: readonly Port[], typeAttr: string | undefined): number {
+  return typeAttr === undefined ? -1 : ports.findIndex(({ arg }) => arg.typeAttr === typeAttr);
+}
+
 /** TensorFlow refuses a wrong dtype as it builds the graph. Hand-edited graphs meet the check here. */
 export function checkInputTypes({ inputPorts, node }: Step, inputs: Tokens): void {
   for (let index = 0; index < inputs.length; index++) {
@@ -46,8 +51,7 @@ export function checkInputTypes({ inputPorts, node }: Step, inputs: Tokens): voi
     const given = inputs[index]?.dtype;
     // Old ops declare their handles as strings or as references, and all are resources here.
     if (given === dtype || given === undefined || given === "resource") continue;
-    const twin = arg.typeAttr === undefined ? -1 : inputPorts.findIndex((port) => port.arg.typeAttr === arg.typeAttr);
-    const expected = dtype ?? inputs[twin]?.dtype;
+    const expected = dtype ?? inputs[firstOfType(inputPorts, arg.typeAttr)]?.dtype;
     if (expected !== undefined && expected !== given && expected !== "resource") {
       throw new OpError(
         `Input ${index} ("${node.inputs[index].node}") is ${given}, but ${node.op} expects ${expected} there`,

@@ -9,7 +9,14 @@ import { dtypeFromProto, shapeFromProto, tensorFromProto } from "./tensor-proto.
 
 type Single = Exclude<AttrValue["value"], "list" | "placeholder" | undefined>;
 
-const decodedTensors = new WeakMap<AttrValue, Tensor>();
+const decoded = new WeakMap<object, unknown>();
+
+/** Kernels ask for their attributes at every execution. */
+function decodeOnce<Proto extends object, Result>(proto: Proto, decode: (proto: Proto) => Result): Result {
+  let result = decoded.get(proto) as Result | undefined;
+  if (result === undefined) decoded.set(proto, (result = decode(proto)));
+  return result;
+}
 
 /** A node's attributes by type. One that the node leaves out has its op's default. */
 export class Attrs {
@@ -46,7 +53,7 @@ export class Attrs {
 
   /** As text. */
   string(name: string): string {
-    return textOf(this.single(name, "s"));
+    return decodeOnce(this.single(name, "s"), textOf);
   }
 
   /** As a string tensor holds it: a byte per character. */
@@ -59,15 +66,12 @@ export class Attrs {
   }
 
   shape(name: string): PartialShape {
-    return shapeFromProto(this.single(name, "shape"));
+    return decodeOnce(this.single(name, "shape"), shapeFromProto);
   }
 
   /** Decoded once, so a constant is the same tensor in every run. */
   tensor(name: string): Tensor {
-    const value = this.required(name);
-    let tensor = decodedTensors.get(value);
-    if (!tensor) decodedTensors.set(value, (tensor = tensorFromProto(this.single(name, "tensor"))));
-    return tensor;
+    return decodeOnce(this.single(name, "tensor"), tensorFromProto);
   }
 
   func(name: string): NameAttrList {
@@ -114,7 +118,8 @@ export class Attrs {
 
   private single<Field extends Single>(name: string, field: Field): AttrValue[Field] {
     const value = this.required(name);
-    if (value.value !== field) throw wrongField(name, field, value);
+    // Faster than `value.value`, for which protobufjs searches the keys.
+    if (!Object.hasOwn(value, field)) throw wrongField(name, field, value);
     return value[field];
   }
 

@@ -46,22 +46,24 @@ export type DType = keyof typeof DTYPES;
 /** TensorFlow numbers the reference form of a type, such as `DT_FLOAT_REF`, this far above the type. */
 export const REF_CODE_OFFSET = 100;
 
-const BY_CODE = new Map(Object.entries(DTYPES).map(([name, { code }]) => [code, name as DType]));
+const BY_CODE: (DType | undefined)[] = [];
+for (const [name, { code }] of Object.entries(DTYPES)) BY_CODE[code] = name as DType;
 
 export function dtypeOfCode(code: number): DType | undefined {
-  return BY_CODE.get(code % REF_CODE_OFFSET);
+  return BY_CODE[code % REF_CODE_OFFSET];
 }
 
 export function kindOf(dtype: DType): DTypeKind {
   return DTYPES[dtype].kind;
 }
 
+// These two are asked several times for every op, and comparing is much faster than looking up.
 export function isFloat(dtype: DType): boolean {
-  return kindOf(dtype) === "float";
+  return dtype === "float32" || dtype === "float64" || dtype === "float16" || dtype === "bfloat16";
 }
 
 export function isComplex(dtype: DType): boolean {
-  return kindOf(dtype) === "complex";
+  return dtype === "complex64" || dtype === "complex128";
 }
 
 export function isInteger(dtype: DType): boolean {

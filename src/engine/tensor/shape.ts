@@ -7,12 +7,14 @@ export type PartialShape = Shape | undefined;
 
 export function sizeOf(shape: Shape): number {
   let size = 1;
-  for (const dimension of shape) size *= dimension;
+  for (let axis = 0; axis < shape.length; axis++) size *= shape[axis];
   return size;
 }
 
 export function sameShape(a: Shape, b: Shape): boolean {
-  return a.length === b.length && a.every((dimension, axis) => dimension === b[axis]);
+  if (a.length !== b.length) return false;
+  for (let axis = 0; axis < a.length; axis++) if (a[axis] !== b[axis]) return false;
+  return true;
 }
 
 export function fitsShape(shape: Shape, declared: PartialShape): boolean {
@@ -48,15 +50,15 @@ export function normalizeAxis(axis: number, rank: number): number {
 }
 
 export function broadcastShapes(a: Shape, b: Shape): Shape {
-  if (sameShape(a, b)) return a;
-  const rank = Math.max(a.length, b.length);
-  return Array.from({ length: rank }, (_, axis) => {
-    const [left, right] = [a[axis - rank + a.length] ?? 1, b[axis - rank + b.length] ?? 1];
-    if (left !== right && left !== 1 && right !== 1) {
+  if (b.length === 0 || sameShape(a, b)) return a;
+  const shorter = a.length < b.length ? a : b;
+  const shape = (shorter === a ? b : a).slice();
+  for (let from = 0, axis = shape.length - shorter.length; from < shorter.length; from++, axis++) {
+    if (shape[axis] === 1) shape[axis] = shorter[from];
+    else if (shorter[from] !== 1 && shorter[from] !== shape[axis])
       throw new OpError(`Incompatible shapes: ${formatShape(a)} vs. ${formatShape(b)}`);
-    }
-    return left === 1 ? right : left;
-  });
+  }
+  return shape;
 }
 
 /** Strides that read a tensor of `shape` as if it were broadcast to `target`. */

@@ -53,10 +53,12 @@ function tooLarge(dtype: DType, shape: Shape, reason: string): OpError {
 
 /** Zeroed storage for a tensor (empty strings, or holes for handles). */
 export function allocate(dtype: DType, shape: Shape): TensorData {
-  for (const size of shape) {
+  let length: number = lanesOf(dtype);
+  for (let axis = 0; axis < shape.length; axis++) {
+    const size = shape[axis];
     if (!Number.isInteger(size) || size < 0) throw new OpError(`Dimension ${size} must be a whole number, at least 0`);
+    length *= size;
   }
-  const length = sizeOf(shape) * lanesOf(dtype);
   if (dtype === "string" || dtype === "resource" || dtype === "variant") {
     if (length > MAX_OBJECT_ELEMENTS) throw tooLarge(dtype, shape, `the limit is ${MAX_OBJECT_ELEMENTS} elements`);
     return dtype === "string" ? new Array<string>(length).fill("") : new Array<Handle>(length);

@@ -50,7 +50,9 @@ function multiplesOf(input: Tensor, multiples: Tensor): Shape {
 
 /** Sees each axis as two: the repeat, and the place within it. */
 function withRepeats(multiples: Shape, shape: Shape): Shape {
-  return shape.flatMap((size, axis) => [multiples[axis], size]);
+  const both: number[] = [];
+  for (let axis = 0; axis < shape.length; axis++) both.push(multiples[axis], shape[axis]);
+  return both;
 }
 
 function tile(input: Tensor, multiples: Shape): Tensor {
@@ -59,7 +61,11 @@ function tile(input: Tensor, multiples: Shape): Tensor {
     input.dtype,
     input.shape.map((size, axis) => size * multiples[axis]),
   );
-  const [box, strides] = [withRepeats(multiples, input.shape), stridesOf(input.shape).flatMap((stride) => [0, stride])];
+  const box = withRepeats(multiples, input.shape);
+  const strides = withRepeats(
+    multiples.map(() => 0),
+    stridesOf(input.shape),
+  );
   copyBox(box, input, { offset: 0, strides }, result, placementIn(box));
   return result;
 }

@@ -25,6 +25,8 @@ export class Meter {
   }
 }
 
+type Visit = (cursors: readonly Cursor[], count: number) => void;
+
 interface Axis {
   size: number;
   /** By tensor; 0 where it is broadcast. */
@@ -34,54 +36,76 @@ interface Axis {
 /** The axes of `shape`, innermost first, with neighbours merged where every tensor runs through them evenly. */
 export function mergedAxes(shape: Shape, tensors: readonly Tensor[]): Axis[] {
   const axes: Axis[] = [];
-  const spans = tensors.map(() => 1);
+  const spans = new Array<number>(tensors.length).fill(1);
   for (let fromEnd = 1; fromEnd <= shape.length; fromEnd++) {
     const size = shape[shape.length - fromEnd];
     if (size === 1) continue;
-    const strides = tensors.map(({ shape: own }, index) =>
-      own[own.length - fromEnd] === size ? (spans[index] *= size) / size : 0,
-    );
-    const inner = axes.at(-1);
-    if (inner?.strides.every((stride, index) => stride * inner.size === strides[index])) inner.size *= size;
+    const strides = new Array<number>(tensors.length);
+    const inner = axes.length > 0 ? axes[axes.length - 1] : undefined;
+    let continuesInner = true;
+    for (let index = 0; index < tensors.length; index++) {
+      const own = tensors[index].shape;
+      const isBroadcast = fromEnd > own.length || own[own.length - fromEnd] !== size;
+      strides[index] = isBroadcast ? 0 : spans[index];
+      if (!isBroadcast) spans[index] *= size;
+      if (inner && inner.strides[index] * inner.size !== strides[index]) continuesInner = false;
+    }
+    if (inner && continuesInner) inner.size *= size;
     else axes.push({ size, strides });
   }
   return axes;
 }
 
-/** Walks tensors that broadcast to `shape` in row-major order, and hands `visit` one evenly spaced run at a time. */
-export function* sweep(
-  shape: Shape,
-  tensors: readonly Tensor[],
-  batch: number,
-  visit: (cursors: readonly Cursor[], count: number) => void,
-): Work<void> {
-  if (sizeOf(shape) === 0) return;
-  const [row = { size: 1, strides: tensors.map(() => 0) }, ...outer] = mergedAxes(shape, tensors);
-  const cursors = tensors.map(({ data }, index) => ({ data, at: 0, step: row.strides[index] }));
-  const move = ({ strides }: Axis, distance: number): void => {
-    for (let index = 0; index < cursors.length; index++) cursors[index].at += strides[index] * distance;
-  };
-  const coordinates = outer.map(() => 0);
-  const meter = new Meter(batch);
-  for (;;) {
-    let done = 0;
-    for (; row.size - done > batch; done += batch) {
-      visit(cursors, batch);
-      move(row, batch);
-      yield;
-    }
-    visit(cursors, row.size - done);
-    if (done > 0) move(row, -done);
-    if (meter.isDueAfter(row.size - done)) yield;
+/** Walks tensors that broadcast to a shape in row-major order, one evenly spaced run at a time. */
+class Walk {
+  private readonly axes: Axis[];
+  private readonly cursors: Cursor[] = [];
+  private readonly coordinates: number[];
+  private isFinished: boolean;
 
-    let axis = 0;
-    for (; axis < outer.length && ++coordinates[axis] === outer[axis].size; axis++) {
-      move(outer[axis], 1 - outer[axis].size);
-      coordinates[axis] = 0;
-    }
-    if (axis === outer.length) return;
-    move(outer[axis], 1);
+  constructor(
+    shape: Shape,
+    tensors: readonly Tensor[],
+    private readonly visit: Visit,
+  ) {
+    const axes = (this.axes = mergedAxes(shape, tensors));
+    if (axes.length === 0) axes.push({ size: 1, strides: new Array<number>(tensors.length).fill(0) });
+    for (let index = 0; index < tensors.length; index++)
+      this.cursors.push({ data: tensors[index].data, at: 0, step: axes[0].strides[index] });
+    this.coordinates = new Array<number>(axes.length).fill(0);
+    this.isFinished = sizeOf(shape) === 0;
   }
+
+  /** Visits at most `budget` elements, and says whether any are left. */
+  advance(budget: number): boolean {
+    const { axes, cursors, coordinates } = this;
+    while (budget > 0 && !this.isFinished) {
+      const count = Math.min(budget, axes[0].size - coordinates[0]);
+      this.visit(cursors, count);
+      budget -= count;
+      this.move(count);
+    }
+    return !this.isFinished;
+  }
+
+  private move(distance: number): void {
+    const { axes, cursors, coordinates } = this;
+    for (let axis = 0; axis < axes.length; axis++, distance = 1) {
+      const { size, strides } = axes[axis];
+      const wraps = coordinates[axis] + distance === size;
+      const change = wraps ? -coordinates[axis] : distance;
+      coordinates[axis] += change;
+      if (change !== 0)
+        for (let index = 0; index < cursors.length; index++) cursors[index].at += strides[index] * change;
+      if (!wraps) return;
+    }
+    this.isFinished = true;
+  }
+}
+
+/** Hands `visit` the elements of tensors that broadcast to `shape`, and yields after each batch but the last. */
+export function* sweep(shape: Shape, tensors: readonly Tensor[], batch: number, visit: Visit): Work<void> {
+  for (const walk = new Walk(shape, tensors, visit); walk.advance(batch);) yield;
 }
 
 export function batchOf(formulas: Formulas, x: Tensor): number {
@@ -98,16 +122,17 @@ export function apply(formulas: Formulas, x: Tensor, y = x, parameter = 0): Tens
     loop(startOf(result), startOf(x), startOf(y), size, parameter);
     return result;
   }
-  const work = sweep(result.shape, [result, x, y], batch, (at, count) => loop(at[0], at[1], at[2], count, parameter));
-  return resultAfter(work, result);
+  const walk = new Walk(result.shape, [result, x, y], (at, count) => loop(at[0], at[1], at[2], count, parameter));
+  return walk.advance(batch) ? resultAfter(walk, batch, result) : result;
 }
 
 function startOf({ data, size }: Tensor): Cursor {
   return { data, at: 0, step: size === 1 ? 0 : 1 };
 }
 
-function* resultAfter(work: Work<void>, result: Tensor): Work<Tensor> {
-  yield* work;
+function* resultAfter(walk: Walk, batch: number, result: Tensor): Work<Tensor> {
+  do yield;
+  while (walk.advance(batch));
   return result;
 }
 
