@@ -6,6 +6,7 @@ import { Graph } from "../engine/graph/graph.js";
 import { type InferredTypes, inferTypes } from "../engine/graph/inference/index.js";
 import type { ArgDef, FunctionDef, GraphDef, NodeDef } from "../engine/graph/messages.js";
 import { graphSchema } from "../engine/graph/schema.js";
+import { finishNow } from "../engine/work.js";
 
 /** Something that has a name: a node, a function, or a function's argument. */
 export interface Definition {
@@ -81,7 +82,7 @@ export class GraphSource {
         this.entries.set(message, at);
       }
     };
-    const { message: def, problems } = bindMessage<GraphDef>(tree, graphSchema("GraphDef"), remember, entry);
+    const { message: def, problems } = finishNow(bindMessage<GraphDef>(tree, graphSchema("GraphDef"), remember, entry));
     this.problems = problems;
     this.problemOffsets = [...tree.problems, ...problems].map(({ start }) => start).sort((a, b) => a - b);
     this.top = new Scope(this, entry);
@@ -153,7 +154,7 @@ export interface Document {
 }
 
 export function analyze(text: string): Document {
-  const tree = parseText(text);
+  const tree = finishNow(parseText(text));
   if (holdsOps(tree, ROOT)) return { tree, graphs: [new GraphSource(tree, ROOT)] };
   const graphs = [ROOT, ...tree.children(ROOT, "meta_graphs")].flatMap((metaGraph) =>
     tree

@@ -7,6 +7,7 @@ import type { Model } from "../engine/formats/model.js";
 import type { TensorSpec } from "../engine/graph/tensor-spec.js";
 import { formatType } from "../engine/tensor/format.js";
 import type { Tensor } from "../engine/tensor/tensor.js";
+import { finishNow } from "../engine/work.js";
 import type { Feeds } from "./run-types.js";
 import { engineTensorFrom, type TensorLike } from "./tensor.js";
 
@@ -45,7 +46,7 @@ export class Plans {
     const { fetches, targets } = this.names.wanted(fetchNames);
     const feeds = this.names.inputs(feedNames);
     const fed = feeds.map(({ tensorName }) => tensorName);
-    return { program: new Program(this.model.graph, fed, fetches, targets), feeds };
+    return { program: finishNow(Program.plan(this.model.graph, fed, fetches, targets)), feeds };
   }
 }
 

@@ -122,7 +122,7 @@ export class Execution {
       let outputs: Tokens;
       this.context.begin(step.node, frame);
       try {
-        if (step.references.length > 0 || step.role === "merge") {
+        if (step.hasReferences || step.role === "merge") {
           shownInputs = this.shownInputs(step, inputs);
           dereference(step, inputs, shownInputs);
         }
@@ -264,7 +264,7 @@ export class Execution {
   }
 
   private shownInputs(step: Step, inputs: Tokens): Value[] {
-    return inputs.map((input, index) => this.shown(input, step.references.includes(index)));
+    return inputs.map((input, index) => this.shown(input, step.edges[index].isReference));
   }
 
   private shownOutputs(step: Step, outputs: Tokens): readonly Value[] {
@@ -282,20 +282,21 @@ export class Execution {
 }
 
 /** `undefined` for a step in a branch that was not taken. */
-function liveInputs({ role, inputs, controls }: Step, cells: Tokens): (Tensor | undefined)[] | undefined {
-  const tokens = new Array<Tensor | undefined>(inputs.length);
+function liveInputs({ role, inputPorts, edges }: Step, cells: Tokens): (Tensor | undefined)[] | undefined {
+  const tokens = new Array<Tensor | undefined>(inputPorts.length);
   let live = 0;
-  for (let index = 0; index < inputs.length; index++) if ((tokens[index] = cells[inputs[index]])) live++;
+  for (let index = 0; index < tokens.length; index++) if ((tokens[index] = cells[edges[index].cell])) live++;
   if (role === "merge") return live > 0 ? tokens : undefined;
-  for (let index = 0; index < controls.length; index++) if (cells[controls[index]]) live++;
-  return live === inputs.length + controls.length || role === "trigger" ? tokens : undefined;
+  for (let index = tokens.length; index < edges.length; index++) if (cells[edges[index].cell]) live++;
+  return live === edges.length || role === "trigger" ? tokens : undefined;
 }
 
 /** `tokens` is absent for a step in a branch that was not taken. */
-function publish({ spent, outputs, done }: Step, tokens: Tokens | undefined, cells: (Tensor | undefined)[]): void {
+function publish({ edges, outputs, done }: Step, tokens: Tokens | undefined, cells: (Tensor | undefined)[]): void {
   if (tokens && tokens.length < outputs.length)
     throw new OpError(`It has no output ${outputs.length - 1}, which another node reads`);
-  for (let index = 0; index < spent.length; index++) cells[spent[index]] = undefined;
+  for (let index = 0; index < edges.length; index++)
+    if (edges[index].isLastReader) cells[edges[index].cell] = undefined;
   for (let slot = 0; slot < outputs.length; slot++) {
     const cell = outputs[slot];
     if (cell !== undefined) cells[cell] = tokens?.[slot];
@@ -309,9 +310,9 @@ function needsShowing(token: Tensor | undefined): boolean {
 
 /** Swaps a reference for its variable's value wherever the op takes a value. */
 function dereference(step: Step, inputs: (Tensor | undefined)[], values: readonly Value[]): void {
-  for (const index of step.references) {
+  for (let index = 0; index < inputs.length; index++) {
     const [input, value] = [inputs[index], values[index]];
-    if (!input || step.inputPorts[index].arg.isRef) continue;
+    if (!input || !step.edges[index].isReference || step.inputPorts[index].arg.isRef) continue;
     if (!(value instanceof Tensor)) {
       throw new OpError(
         `The variable "${variableIn(input)?.label}" is uninitialized. List its initializer under \`init\` (--init)`,

@@ -1,14 +1,8 @@
 import { UserError } from "../errors.js";
 import { nodeLabel } from "../graph/graph.js";
-import { postOrder } from "../graph/walk.js";
-import type { Block, Cell, Loop, Step } from "./plan.js";
-
-/** An input of a step. */
-export interface Edge {
-  readonly from: Step;
-  cell: Cell;
-  isReference?: boolean;
-}
+import { walkPostOrder } from "../graph/walk.js";
+import type { Work } from "../work.js";
+import type { Block, Cell, Edge, Loop, Step } from "./plan.js";
 
 const MAX_LOOP_NESTING = 100;
 const CYCLE_NODES_SHOWN = 8;
@@ -24,20 +18,18 @@ interface Region {
   readonly exits: Step[];
 }
 
+export function isOfLoop({ role }: Step): boolean {
+  return role === "enter" || role === "exit" || role === "nextIteration";
+}
+
 /**
  * Orders steps depth first from the roots. A Switch/Merge loop becomes one item with a block of its own, which runs
  * once per iteration. Edges that cross iterations or leave a loop are pointed at cells that the loop fills.
  */
-export function arrange(
-  roots: readonly Step[],
-  steps: readonly Step[],
-  edgesOf: (step: Step) => Edge[],
-  newCell: () => Cell,
-): Block {
+export function* arrange(roots: readonly Step[], steps: readonly Step[], newCell: () => Cell): Work<Block> {
   const producersOf = (step: Step): Step[] =>
-    edgesOf(step).flatMap(({ from }) => (step.role === "merge" && from.role === "nextIteration" ? [] : [from]));
-  const sorted = postOrder([...roots, ...steps], producersOf, refuseCycle);
-  if (!steps.some(({ role }) => role === "enter" || role === "exit" || role === "nextIteration")) return sorted;
+    step.edges.flatMap(({ from }) => (step.role === "merge" && from.role === "nextIteration" ? [] : [from]));
+  const sorted = yield* walkPostOrder([...roots, ...steps], producersOf, (cycle) => refuseCycle(cycle()));
 
   const top = newRegion();
   const regions = [top];
@@ -69,6 +61,7 @@ export function arrange(
     home.members.push(step);
     runsIn.set(step, home);
     visibleIn.set(step, visible);
+    yield;
   }
   for (const root of roots) {
     const inside = visibleIn.get(root)?.loop;
@@ -79,39 +72,39 @@ export function arrange(
     }
   }
 
-  const orderOf = (region: Region): Block => {
+  function* orderOf(region: Region): Work<Block> {
     const isMember = (step: Step): boolean => runsIn.get(step) === region;
     const wanted = region === top ? roots : region.exits.flatMap(producersOf).filter(isMember);
-    const order = postOrder<Step | Region>(
+    const order = yield* walkPostOrder<Step | Region>(
       [...wanted, ...region.members],
       (item) => {
         if (!("kind" in item)) return item.enters;
         const loop = leftLoop.get(item);
         return loop ? [loop] : producersOf(item).filter(isMember);
       },
-      (cycle) => refuseCycle(cycle.filter((item) => "kind" in item)),
+      (cycle) => refuseCycle(cycle().filter((item) => "kind" in item)),
     );
     return order.flatMap((item): Block => ("kind" in item ? [item] : item.loop ? [item.loop] : []));
-  };
+  }
 
   for (const region of regions) {
     const { loop } = region;
     if (!loop) continue;
-    loop.block = orderOf(region);
+    loop.block = yield* orderOf(region);
     const reroute = (edge: Edge, transfers: Loop["carried"]): void => {
       const to = newCell();
       transfers.push({ from: edge.cell, to });
       edge.cell = to;
     };
-    for (const exit of region.exits) for (const edge of edgesOf(exit)) reroute(edge, loop.exits);
+    for (const exit of region.exits) for (const edge of exit.edges) reroute(edge, loop.exits);
     for (const merge of region.members.filter(({ role }) => role === "merge")) {
-      for (const edge of edgesOf(merge)) if (edge.from.role === "nextIteration") reroute(edge, loop.carried);
+      for (const edge of merge.edges) if (edge.from.role === "nextIteration") reroute(edge, loop.carried);
     }
     for (const enter of region.enters.filter(({ node }) => !node.attrs.bool("is_constant"))) {
       loop.firstIterationOnly.push(...[...enter.outputs, enter.done].filter((cell) => cell !== undefined));
     }
   }
-  return orderOf(top);
+  return yield* orderOf(top);
 }
 
 function newRegion(outer?: Region, loop?: Loop): Region {

@@ -7,6 +7,15 @@ import type { Kernel } from "../kernels/kernel.js";
 /** An index into the array that holds a body's tensors while it runs. An empty cell means a branch not taken. */
 export type Cell = number;
 
+/** An input of a step. */
+export interface Edge {
+  readonly from: Step;
+  cell: Cell;
+  isReference: boolean;
+  /** Whether nothing reads the cell after this step. */
+  isLastReader: boolean;
+}
+
 /** One node, ready to run. */
 export interface Step extends Site {
   readonly kind: "step";
@@ -17,16 +26,14 @@ export interface Step extends Site {
   readonly fedSlot?: number;
   inputPorts: readonly Port[];
   outputPorts: readonly Port[];
-  inputs: Cell[];
-  controls: Cell[];
-  /** Which inputs come from an output of a reference type. */
-  references: number[];
+  /** One for each of `inputPorts`, and then the control inputs. */
+  edges: readonly Edge[];
+  /** Whether an input comes from an output of a reference type. */
+  hasReferences: boolean;
   /** By output slot. An output that nothing reads has none. */
-  readonly outputs: (Cell | undefined)[];
+  outputs: (Cell | undefined)[];
   /** Is filled when the node has run, for nodes that wait for it. */
   done?: Cell;
-  /** Cells that nothing reads after this step. */
-  readonly spent: Cell[];
   callees: readonly FunctionBody[];
 }
 
@@ -59,7 +66,10 @@ export interface Plan {
   readonly steps: readonly Step[];
   /** The steps of the results and targets. */
   readonly roots: readonly Step[];
-  readonly producersOf: (step: Step) => readonly Step[];
   /** The cell that consumers read a node's output from. */
   readonly cellOf: (node: GraphNode, slot: number) => Cell | undefined;
+}
+
+export function producersOf({ edges }: Step): Step[] {
+  return edges.map(({ from }) => from);
 }

@@ -9,14 +9,16 @@ import {
   type GraphNode,
   nodeLabel,
 } from "../graph/graph.js";
-import { portsOf } from "../graph/ports.js";
-import { postOrder } from "../graph/walk.js";
+import { MAX_LIST_LENGTH, portsOf } from "../graph/ports.js";
+import { walkPostOrder } from "../graph/walk.js";
 import { KERNELS } from "../kernels/index.js";
 import { didYouMean, plural } from "../wording.js";
-import { arrange, type Edge } from "./loops.js";
-import type { Block, Cell, Plan, Step } from "./plan.js";
+import type { Work } from "../work.js";
+import { arrange, isOfLoop } from "./loops.js";
+import { type Block, type Cell, type Edge, type Plan, producersOf, type Step } from "./plan.js";
 
 const CONTROL_SLOT = -1;
+const NONE = [] as const;
 
 export function canRun(graph: Graph, op: string): boolean {
   return KERNELS.has(op) || FLOW_ROLES.has(op) || graph.functions.has(op);
@@ -28,11 +30,11 @@ export function planRun(
   fed: ReadonlySet<string>,
   fetches: readonly Endpoint[],
   targets: readonly string[],
-): Plan {
+): Work<Plan> {
   return new Planner(graph, graph, fed).plan(fetches, targets);
 }
 
-export function planFunction(graph: Graph, body: FunctionBody): Plan {
+export function planFunction(graph: Graph, body: FunctionBody): Work<Plan> {
   // TensorFlow runs a function's stateful ops whether or not a result depends on them.
   const stateful = body.nodes.filter((node) => !isPlaceholder(node.op) && graph.signatureOf(node.op)?.isStateful);
   return new Planner(graph, body, new Set()).plan(body.results, [
@@ -43,7 +45,6 @@ export function planFunction(graph: Graph, body: FunctionBody): Plan {
 
 class Planner {
   private readonly steps = new Map<GraphNode | string, Step>();
-  private readonly edges = new Map<Step, Edge[]>();
   private cellCount = 0;
 
   constructor(
@@ -52,34 +53,34 @@ class Planner {
     private readonly fed: ReadonlySet<string>,
   ) {}
 
-  plan(results: readonly Endpoint[], targets: readonly string[]): Plan {
+  *plan(results: readonly Endpoint[], targets: readonly string[]): Work<Plan> {
     const resultEdges = results.map((result) => this.edgeFrom(result));
     const roots = [...resultEdges, ...targets.map((node) => this.edgeFrom({ node, slot: CONTROL_SLOT }))].map(
       ({ from }) => from,
     );
-    const steps = postOrder(roots, (step, consumer) => {
-      step.neededBy = consumer;
-      return this.connect(step).map(({ from }) => from);
-    });
-    const edgesOf = (step: Step): Edge[] => this.edges.get(step) ?? [];
-    for (const step of steps) this.rereadAfterWrites(step);
-
-    const block = arrange(roots, steps, edgesOf, () => this.cellCount++);
+    let hasCycle = false;
+    const steps = yield* walkPostOrder(
+      roots,
+      (step, consumer) => {
+        step.neededBy = consumer;
+        if (step.role !== "feed") this.connect(step);
+        return producersOf(step);
+      },
+      () => (hasCycle = true),
+    );
     for (const step of steps) {
-      const cells = edgesOf(step).map(({ cell }) => cell);
-      step.inputs = cells.slice(0, step.inputPorts.length);
-      step.controls = cells.slice(step.inputPorts.length);
-      step.references = edgesOf(step).flatMap(({ isReference }, index) => (isReference ? [index] : []));
+      rereadAfterWrites(step);
+      step.hasReferences = step.edges.some(({ isReference }) => isReference);
     }
+    const block = hasCycle || steps.some(isOfLoop) ? yield* arrange(roots, steps, () => this.cellCount++) : steps;
     const resultCells = resultEdges.map(({ cell }) => cell);
-    markSpent(block, new Set(resultCells));
+    markLastReaders(block, new Set(resultCells), this.cellCount);
     return {
       block,
       steps,
       roots,
       results: resultCells,
       cellCount: this.cellCount,
-      producersOf: (step) => edgesOf(step).map(({ from }) => from),
       cellOf: (node, slot) => {
         if (this.body.node(node.name) !== node) return undefined;
         return (this.steps.get(formatEndpoint({ node: node.name, slot })) ?? this.steps.get(node))?.outputs[slot];
@@ -87,15 +88,10 @@ class Planner {
     };
   }
 
-  /** Finds the step's inputs: the data inputs in order, then the control inputs. */
-  private connect(step: Step): Edge[] {
-    if (step.role === "feed") return [];
+  private connect(step: Step): void {
     const { node } = step;
-    const edges = [
-      ...node.inputs.map((input) => this.edgeFrom(input, node)),
-      ...node.controlInputs.map((name) => this.edgeFrom({ node: name, slot: CONTROL_SLOT }, node)),
-    ];
-    this.edges.set(step, edges);
+    const controls = node.controlInputs.map((name) => ({ node: name, slot: CONTROL_SLOT }));
+    step.edges = node.inputs.concat(controls).map((input) => this.edgeFrom(input, node));
     const signature = step.role === "unsupported" ? undefined : this.graph.signatureOf(node.op);
     step.inputPorts = signature
       ? portsOf(signature.inputs, node.attrs, node.inputs.length)
@@ -107,7 +103,6 @@ class Planner {
       );
     }
     if (step.role !== "kernel" && step.role !== "unsupported") step.callees = this.calleesOf(step);
-    return edges;
   }
 
   private calleesOf({ node, role }: Step): FunctionBody[] {
@@ -131,14 +126,18 @@ class Planner {
       throw new UserError(`${reader} "${name}"${this.place}, but no node has that name.${hint}`);
     }
     const from = this.stepFor(node, slot);
-    if (slot === CONTROL_SLOT) return { from, cell: (from.done ??= this.cellCount++) };
-    if (slot >= from.outputPorts.length && this.hasKnownOutputs(node)) {
+    if (slot === CONTROL_SLOT)
+      return { from, cell: (from.done ??= this.cellCount++), isReference: false, isLastReader: false };
+    if (slot >= from.outputPorts.length && (this.hasKnownOutputs(node) || slot > MAX_LIST_LENGTH)) {
       const reader = consumer ? `${nodeLabel(consumer)} reads` : "The run asks for";
       const has = plural(from.outputPorts.length, "output");
       const advice = consumer || from.outputPorts.length > 0 ? "" : " To run it, list it as a target.";
       throw new UserError(`${reader} "${name}:${slot}"${this.place}, but ${nodeLabel(node)} has ${has}.${advice}`);
     }
-    return { from, cell: (from.outputs[slot] ??= this.cellCount++), isReference: from.outputPorts[slot]?.arg.isRef };
+    // An array that grows by assignment reserves room for seventeen.
+    if (from.outputs.length === 0) from.outputs = new Array<Cell | undefined>(slot + 1);
+    const cell = (from.outputs[slot] ??= this.cellCount++);
+    return { from, cell, isReference: from.outputPorts[slot]?.arg.isRef === true, isLastReader: false };
   }
 
   private hasKnownOutputs(node: GraphNode): boolean {
@@ -167,15 +166,13 @@ class Planner {
         kernel: role === "kernel" ? KERNELS.get(node.op) : undefined,
         neededBy: undefined,
         fedSlot: isFed ? fedSlot : undefined,
-        inputPorts: [],
+        inputPorts: NONE,
         outputPorts: portsOf(this.graph.signatureOf(node.op)?.outputs ?? [], node.attrs),
-        inputs: [],
-        controls: [],
-        references: [],
+        edges: NONE,
+        hasReferences: false,
         outputs: [],
         done: undefined,
-        spent: [],
-        callees: [],
+        callees: NONE,
       };
       this.steps.set(key, step);
     }
@@ -188,40 +185,44 @@ class Planner {
     return FLOW_ROLES.get(node.op) ?? (KERNELS.has(node.op) ? "kernel" : "unsupported");
   }
 
-  /**
-   * In TensorFlow, a reference variable's `read` node shares the variable's memory. So a node that waits for an
-   * assignment sees the new value, even if `read` ran before it.
-   */
-  private rereadAfterWrites(step: Step): void {
-    if (step.node.controlInputs.length === 0 || step.role !== "kernel") return;
-    for (const edge of this.edges.get(step)?.slice(0, step.node.inputs.length) ?? []) {
-      const source = edge.from.node.op === "Identity" ? this.edges.get(edge.from)?.[0] : undefined;
-      if (source?.isReference && isVariable(source.from.node.op)) [edge.cell, edge.isReference] = [source.cell, true];
-    }
-  }
-
   private get place(): string {
     return "name" in this.body ? ` in the function "${String(this.body.name)}"` : "";
   }
 }
 
+/**
+ * In TensorFlow, a reference variable's `read` node shares the variable's memory. So a node that waits for an
+ * assignment sees the new value, even if `read` ran before it.
+ */
+function rereadAfterWrites({ node, role, edges }: Step): void {
+  if (node.controlInputs.length === 0 || role !== "kernel") return;
+  for (const edge of edges.slice(0, node.inputs.length)) {
+    const source = edge.from.node.op === "Identity" ? edge.from.edges[0] : undefined;
+    if (source?.isReference && isVariable(source.from.node.op)) [edge.cell, edge.isReference] = [source.cell, true];
+  }
+}
+
 /** Lets each tensor go after its last reader, so that a run holds no more memory than it needs. */
-function markSpent(block: Block, kept: Set<Cell>): void {
+function markLastReaders(block: Block, kept: Set<Cell>, cellCount: number): void {
   const blocks = [block];
+  /** By cell, the block that makes it, until its last reader is found. */
+  const homes = new Array<Block | undefined>(cellCount).fill(undefined);
   for (const current of blocks) {
-    const madeHere = new Set<Cell | undefined>();
     for (const item of current) {
-      if (item.kind === "step") {
-        // An Enter's output is read in every iteration of its loop.
-        if (item.role !== "enter") for (const cell of item.outputs) madeHere.add(cell);
-      } else {
+      if (item.kind === "loop") {
         blocks.push(item.block);
         for (const { from } of [...item.carried, ...item.exits]) kept.add(from);
+      } else if (item.role !== "enter") {
+        // An Enter's output is read in every iteration of its loop.
+        for (const cell of item.outputs) if (cell !== undefined) homes[cell] = current;
       }
     }
     for (const item of current.toReversed()) {
-      if (item.kind === "loop") continue;
-      for (const cell of item.inputs) if (madeHere.delete(cell) && !kept.has(cell)) item.spent.push(cell);
+      for (const edge of item.kind === "loop" ? NONE : item.edges) {
+        if (homes[edge.cell] !== current) continue;
+        homes[edge.cell] = undefined;
+        edge.isLastReader = !kept.has(edge.cell);
+      }
     }
   }
 }

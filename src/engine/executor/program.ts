@@ -3,7 +3,8 @@ import { type Endpoint, formatEndpoint, type FunctionBody, type Graph } from "..
 import { opSignature, registeredOps } from "../graph/op-registry.js";
 import { postOrder } from "../graph/walk.js";
 import { didYouMean, listOf } from "../wording.js";
-import type { Plan, Step } from "./plan.js";
+import type { Work } from "../work.js";
+import { type Plan, producersOf, type Step } from "./plan.js";
 import { planFunction, planRun } from "./planner.js";
 
 export interface Fetch extends Endpoint {
@@ -13,31 +14,34 @@ export interface Fetch extends Endpoint {
 
 /** What one kind of run does, planned once and run many times. Anything that cannot run is refused here. */
 export class Program {
-  readonly plan: Plan;
   private readonly functionPlans = new Map<FunctionBody, Plan>();
 
-  /** `fed` holds tensor names with their slots. */
-  constructor(
+  private constructor(
     readonly graph: Graph,
-    fed: Iterable<string>,
+    readonly plan: Plan,
     readonly fetches: readonly Fetch[],
     readonly targets: readonly string[],
-  ) {
+  ) {}
+
+  /** `fed` holds tensor names with their slots. */
+  static *plan(
+    graph: Graph,
+    fed: Iterable<string>,
+    fetches: readonly Fetch[],
+    targets: readonly string[],
+  ): Work<Program> {
     try {
-      this.plan = planRun(graph, new Set(fed), fetches, targets);
-      for (const plan of this.plans()) {
-        for (const { callees } of plan.steps) for (const callee of callees) this.planOf(callee);
-      }
+      const program = new Program(graph, yield* planRun(graph, new Set(fed), fetches, targets), fetches, targets);
+      yield* program.planFunctions();
+      program.refuseUnsupported();
+      return program;
     } catch (error) {
       throw error instanceof OpError ? new UserError(`The graph is malformed. ${error.message}.`) : error;
     }
-    this.refuseUnsupported();
   }
 
   planOf(body: FunctionBody): Plan {
-    let plan = this.functionPlans.get(body);
-    if (!plan) this.functionPlans.set(body, (plan = planFunction(this.graph, body)));
-    return plan;
+    return this.functionPlans.get(body) as Plan;
   }
 
   functions(): Iterable<FunctionBody> {
@@ -48,6 +52,15 @@ export class Program {
   *plans(): Generator<Plan> {
     yield this.plan;
     yield* this.functionPlans.values();
+  }
+
+  private *planFunctions(): Work<void> {
+    for (const plan of this.plans()) {
+      for (const body of plan.steps.flatMap(({ callees }) => callees)) {
+        if (!this.functionPlans.has(body)) this.functionPlans.set(body, yield* planFunction(this.graph, body));
+        yield;
+      }
+    }
   }
 
   private refuseUnsupported(): void {
@@ -64,7 +77,7 @@ export class Program {
     const isBlocked = (step: Step): boolean =>
       isUnsupported(step) ||
       postOrder(calledBy([step]), (plan) => calledBy(plan.steps)).some((plan) => plan.steps.some(isUnsupported));
-    const reachable = postOrder(this.plan.roots, (step) => (isBlocked(step) ? [] : this.plan.producersOf(step)));
+    const reachable = postOrder(this.plan.roots, (step) => (isBlocked(step) ? [] : producersOf(step)));
     const toFeed = reachable
       .filter((step) => isBlocked(step) && !this.plan.roots.includes(step))
       .flatMap(({ node, outputs }) => outputs.flatMap((_, slot) => [formatEndpoint({ node: node.name, slot })]));

@@ -9,7 +9,7 @@ import type { Model, ModelFormat } from "./model.js";
 /** A file that holds one message, in binary or as text. */
 export interface ProtoFile {
   readonly file: string;
-  read<Message>(type: protobuf.Type): { message: Message; lines?: Model["lines"] };
+  read<Message>(type: protobuf.Type): Promise<{ message: Message; lines?: Model["lines"] }>;
 }
 
 /** A graph alone, with no signature and nothing to restore. */

@@ -4,6 +4,7 @@ import { messageOf, UserError } from "../errors.js";
 import type { GraphDef } from "../graph/messages.js";
 import { decodeMessage, graphSchema } from "../graph/schema.js";
 import { formatBytes, listOf, printable } from "../wording.js";
+import { finishPolitely } from "../work.js";
 import { bareModel, type ProtoFile } from "./bare-model.js";
 import { isGitLfsPointer, readFileStart, readWholeFile, statIfThere } from "./files.js";
 import type { Model } from "./model.js";
@@ -12,6 +13,7 @@ import { binaryFormatOf } from "./wire.js";
 export interface LoadOptions {
   /** A checkpoint's prefix, its folder, or one of its files. */
   readonly checkpoint?: string;
+  readonly signal?: AbortSignal;
 }
 
 type ProtoFormat = NonNullable<ReturnType<typeof binaryFormatOf>>;
@@ -28,7 +30,7 @@ const TEXT_FORMATS: readonly [ProtoFormat, readonly string[]][] = [
   ["GraphDef", ["node", "library", "versions"]],
 ];
 
-export async function loadModel(path: string, { checkpoint }: LoadOptions = {}): Promise<Model> {
+export async function loadModel(path: string, options: LoadOptions = {}): Promise<Model> {
   const file = await modelFileAt(resolve(path));
   const start = await readFileStart(file, "model", SNIFFED_BYTES);
   if (start.length === 0) throw new UserError(`${file} is empty. Save or copy the model again.`);
@@ -38,7 +40,9 @@ export async function loadModel(path: string, { checkpoint }: LoadOptions = {}):
   const format = binaryFormatOf(start);
   if (!format && !isText(start)) throw await (await import("./foreign.js")).notAModel(file, start);
   const bytes = start.length < SNIFFED_BYTES ? start : await readWholeFile(file, "model");
-  return format ? loadProto(format, binaryFile(file, format, bytes), checkpoint) : loadText(file, bytes, checkpoint);
+  return format
+    ? loadProto(format, binaryFile(file, format, bytes), options.checkpoint)
+    : loadText(file, bytes, options);
 }
 
 async function modelFileAt(path: string): Promise<string> {
@@ -58,7 +62,7 @@ function isText(start: Uint8Array): boolean {
 function binaryFile(file: string, format: ProtoFormat, bytes: Uint8Array): ProtoFile {
   return {
     file,
-    read(type) {
+    async read(type) {
       try {
         return { message: decodeMessage(type, bytes) };
       } catch (error) {
@@ -70,7 +74,11 @@ function binaryFile(file: string, format: ProtoFormat, bytes: Uint8Array): Proto
 }
 
 /** Also for text that has not been saved to `file` yet. */
-export async function loadText(file: string, bytes: Uint8Array, checkpoint?: string): Promise<Model> {
+export async function loadText(
+  file: string,
+  bytes: Uint8Array,
+  { checkpoint, signal }: LoadOptions = {},
+): Promise<Model> {
   if (bytes.length > MAX_TEXT_BYTES) {
     throw new UserError(
       `${file} takes ${formatBytes(bytes.length)}, and the limit for text is 500 MiB. Save it in binary.`,
@@ -82,10 +90,15 @@ export async function loadText(file: string, bytes: Uint8Array, checkpoint?: str
     throw new UserError(`${file} is a web page, not a model. Download the raw file instead of the page that shows it.`);
   }
 
-  const { readTextMessage, topLevelFields } = await import("./text/read.js");
-  const fields = topLevelFields(text);
+  const [{ parseText }, { readTree, topLevelFields }] = [
+    await import("./text/parse.js"),
+    await import("./text/read.js"),
+  ];
+  const tree = await finishPolitely(parseText(text), signal);
+  const fields = topLevelFields(tree);
   const format = TEXT_FORMATS.find(([, telling]) => telling.some((field) => fields.includes(field)))?.[0];
-  if (format) return loadProto(format, { file, read: (type) => readTextMessage(text, type, file) }, checkpoint);
+  if (format)
+    return loadProto(format, { file, read: (type) => finishPolitely(readTree(tree, type, file), signal) }, checkpoint);
   // A model.json with a comment or the like before it: the JSON reader says what is wrong.
   if (text.includes('"modelTopology"')) return loadJson(file, text, checkpoint);
   if (fields.includes("model_checkpoint_path")) {
@@ -108,7 +121,7 @@ async function loadJson(file: string, text: string, checkpoint?: string): Promis
 
 async function loadProto(format: ProtoFormat, source: ProtoFile, checkpoint?: string): Promise<Model> {
   if (format === "GraphDef") {
-    const { message, lines } = source.read<GraphDef>(graphSchema("GraphDef"));
+    const { message, lines } = await source.read<GraphDef>(graphSchema("GraphDef"));
     return restoring(bareModel(format, source.file, message, lines), checkpoint);
   }
   const { loadMetaGraph, loadSavedModel } = await import("./meta-graph.js");

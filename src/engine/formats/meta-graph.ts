@@ -36,7 +36,7 @@ const INIT_SIGNATURE = "__saved_model_init_op";
 const HIDDEN_SIGNATURES = new Set([INIT_SIGNATURE, "__saved_model_train_op"]);
 
 export async function loadMetaGraph(source: ProtoFile, checkpoint?: string): Promise<Model> {
-  const { message, lines } = source.read<MetaGraphDef>(metaGraphSchema("MetaGraphDef"));
+  const { message, lines } = await source.read<MetaGraphDef>(metaGraphSchema("MetaGraphDef"));
   const model = modelOf("MetaGraph", source.file, message, lines);
   if (checkpoint !== undefined) return withNamedCheckpoint(model, checkpoint, message.saver_def);
   if (!message.saver_def && !hasVariables(model.graph)) return model;
@@ -47,7 +47,7 @@ export async function loadMetaGraph(source: ProtoFile, checkpoint?: string): Pro
 }
 
 export async function loadSavedModel(source: ProtoFile, checkpoint?: string): Promise<Model> {
-  const { message, lines } = source.read<{ meta_graphs: MetaGraphDef[] }>(metaGraphSchema("SavedModel"));
+  const { message, lines } = await source.read<{ meta_graphs: MetaGraphDef[] }>(metaGraphSchema("SavedModel"));
   const metaGraph = preferredForServing(message.meta_graphs);
   if (!metaGraph) throw noGraph(source.file);
   // As in TensorFlow, no initializer runs in a SavedModel but the one that it names.

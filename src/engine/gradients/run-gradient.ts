@@ -136,7 +136,7 @@ function* compute(gradient: Term, b: Builder, tape: Tape): Work<Tensor> {
   const inputs = [...tape.values.keys()].map((name) => ({ name, op: "Placeholder", input: [], device: "", attr: {} }));
   const graph = new Graph({ node: [...inputs, ...b.nodes] });
   const feeds = new Map([...tape.values].map(([name, value]) => [`${name}:0`, value]));
-  const program = new Program(graph, feeds.keys(), [{ label: "", ...parseEndpoint(gradient.name) }], []);
+  const program = yield* Program.plan(graph, feeds.keys(), [{ label: "", ...parseEndpoint(gradient.name) }], []);
   const { events } = new Execution(program, feeds, new State(), 0, NOWHERE);
   for (; ; yield) {
     const event = events.next().value as DebugEvent;

@@ -1,7 +1,8 @@
+import type { Work } from "../work.js";
 import { FLOW_ROLES, isPlaceholder, isVariable } from "./control-flow.js";
 import type { Graph, GraphNode } from "./graph.js";
 import { type Port, portsOf } from "./ports.js";
-import { postOrder } from "./walk.js";
+import { postOrder, walkPostOrder } from "./walk.js";
 
 // What to run where the user has not said. A graph does not mark its outputs or its initializer, so they are told from
 // its structure, and from the names that TensorFlow's own tools give.
@@ -17,30 +18,39 @@ export function outputPortsOf(graph: Graph, node: GraphNode): Port[] {
 }
 
 export function producersOf(graph: Graph, node: GraphNode): GraphNode[] {
-  return [...node.inputs.map((input) => input.node), ...node.controlInputs].flatMap((name) => graph.node(name) ?? []);
+  const names = node.inputs.map((input) => input.node).concat(node.controlInputs);
+  return names.map((name) => graph.node(name)).filter((producer) => producer !== undefined);
 }
 
 /** The nodes that compute the graph's results: nothing reads them but gradients, summaries and savers. */
-export function outputNodes(graph: Graph): GraphNode[] {
+export function* outputNodes(graph: Graph): Work<GraphNode[]> {
+  const results = graph.nodes
+    .filter(({ op }) => FLOW_ROLES.get(op) === "result")
+    .flatMap((node) => producersOf(graph, node).slice(0, 1));
+  if (results.length > 0) return results;
+
   const isAside = ({ name, op }: GraphNode): boolean =>
     BOOKKEEPING_SCOPE.test(name) || BOOKKEEPING_OP.test(op) || GRADIENT_SCOPE.test(name);
-  const readBy = (readers: readonly GraphNode[]): Set<string> =>
-    new Set(readers.flatMap(({ inputs }) => inputs.map(({ node }) => node)));
-  const [readByModel, readByAny] = [readBy(graph.nodes.filter((node) => !isAside(node))), readBy(graph.nodes)];
-  const depths = branchDepths(graph);
+  const [readByModel, readAside, awaited] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  for (const node of graph.nodes) {
+    const read = isAside(node) ? readAside : readByModel;
+    for (const input of node.inputs) read.add(input.node);
+    for (const name of node.controlInputs) awaited.add(name);
+    yield;
+  }
+  const depths = yield* branchDepths(graph);
   const fetchable = graph.nodes.filter((node) => {
+    if (readByModel.has(node.name) || depths.get(node)) return false;
     const [port] = outputPortsOf(graph, node);
-    return port && port.dtype !== "resource" && port.dtype !== "variant" && depths.get(node) === 0;
+    return port && port.dtype !== "resource" && port.dtype !== "variant";
   });
-  const computed = fetchable.filter(
+  const ends = fetchable.filter(
     (node) =>
       node.inputs.length > 0 &&
       !isAside(node) &&
       !outputPortsOf(graph, node)[0].arg.isRef &&
       !readsVariable(graph, node),
   );
-  const ends = computed.filter(({ name }) => !readByModel.has(name));
-  const awaited = new Set(graph.nodes.flatMap(({ controlInputs }) => controlInputs));
   // A loop's counter, an update inside a conditional, and a constant that a library function made but did not use.
   const isLeftover = ({ name, op }: GraphNode): boolean =>
     FLOW_ROLES.get(op) === "exit" ||
@@ -49,12 +59,9 @@ export function outputNodes(graph: Graph): GraphNode[] {
   const choices = [
     ends.filter((node) => !isLeftover(node)),
     ends,
-    fetchable.filter(({ name }) => !readByAny.has(name)),
+    fetchable.filter(({ name }) => !readAside.has(name)),
   ];
-  const results = graph.nodes
-    .filter(({ op }) => FLOW_ROLES.get(op) === "result")
-    .flatMap((node) => producersOf(graph, node).slice(0, 1));
-  return [results, ...choices].find((nodes) => nodes.length > 0) ?? [];
+  return choices.find((nodes) => nodes.length > 0) ?? [];
 }
 
 /** The nodes that nothing waits for. They are the targets of a graph that has no output to fetch. */
@@ -75,10 +82,14 @@ function readsVariable(graph: Graph, node: GraphNode): boolean {
 }
 
 /** How many Switch nodes and loops stand around each node. Only a node at depth 0 always has exactly one value. */
-function branchDepths(graph: Graph): Map<GraphNode, number> {
+function* branchDepths(graph: Graph): Work<Map<GraphNode, number>> {
+  const opens = ({ op }: GraphNode): boolean => FLOW_ROLES.get(op) === "switch" || FLOW_ROLES.get(op) === "enter";
   const isBackEdge = ({ op }: GraphNode): boolean => FLOW_ROLES.get(op) === "nextIteration";
   const depths = new Map<GraphNode, number>();
-  for (const node of postOrder(graph.nodes, (item) => producersOf(graph, item).filter((from) => !isBackEdge(from)))) {
+  if (!graph.nodes.some(opens)) return depths;
+  const forwardProducers = (node: GraphNode): GraphNode[] =>
+    producersOf(graph, node).filter((from) => !isBackEdge(from));
+  for (const node of yield* walkPostOrder(graph.nodes, forwardProducers)) {
     const producers = producersOf(graph, node);
     const around = producers.reduce(
       (deepest, from) => Math.max(deepest, isBackEdge(from) ? 0 : (depths.get(from) ?? 0)),
@@ -86,7 +97,8 @@ function branchDepths(graph: Graph): Map<GraphNode, number> {
     );
     const role = FLOW_ROLES.get(node.op);
     const leaves = role === "exit" ? 2 : role === "merge" && !producers.some(isBackEdge) ? 1 : 0;
-    depths.set(node, Math.max(0, around + (role === "switch" || role === "enter" ? 1 : 0) - leaves));
+    depths.set(node, Math.max(0, around + (opens(node) ? 1 : 0) - leaves));
+    yield;
   }
   return depths;
 }
@@ -125,7 +137,7 @@ export function initializerNodes(graph: Graph): GraphNode[] {
 }
 
 /** The placeholders that running `names` needs. */
-export function neededPlaceholders(graph: Graph, names: readonly string[]): GraphNode[] {
+export function* neededPlaceholders(graph: Graph, names: readonly string[]): Work<GraphNode[]> {
   const roots = names.flatMap((name) => graph.node(name) ?? []);
-  return postOrder(roots, (node) => producersOf(graph, node)).filter(({ op }) => isPlaceholder(op));
+  return (yield* walkPostOrder(roots, (node) => producersOf(graph, node))).filter(({ op }) => isPlaceholder(op));
 }

@@ -53,13 +53,16 @@ export function nodeLabel({ name, op }: GraphNode): string {
   return `${name} (${op})`;
 }
 
+const NO_NAMES: readonly string[] = [];
+
+function isControlInput(input: string): boolean {
+  return input.startsWith("^");
+}
+
 export function makeNode(def: NodeDef, functionName?: string, attrs = new Attrs(def.op, def.attr)): GraphNode {
-  const inputs: Endpoint[] = [];
-  const controlInputs: string[] = [];
-  for (const input of def.input) {
-    if (input.startsWith("^")) controlInputs.push(input.slice(1));
-    else inputs.push(parseEndpoint(input));
-  }
+  const hasControls = def.input.some(isControlInput);
+  const inputs = (hasControls ? def.input.filter((input) => !isControlInput(input)) : def.input).map(parseEndpoint);
+  const controlInputs = hasControls ? def.input.filter(isControlInput).map((input) => input.slice(1)) : NO_NAMES;
   return { name: def.name, op: def.op, inputs, controlInputs, attrs, def, functionName };
 }
 
@@ -168,7 +171,7 @@ export class Graph implements Body {
       ...signature.inputs.map((arg) => makeNode({ name: arg.name, op: "_Arg", input: [], device: "", attr: {} }, name)),
       ...fn.node_def.map((def) => ({
         ...makeNode(def, name, members.get(def.name)?.attrs),
-        inputs: def.input.filter((input) => !input.startsWith("^")).flatMap(resolve),
+        inputs: def.input.filter((input) => !isControlInput(input)).flatMap(resolve),
       })),
     ];
     const byName = indexByName(nodes, `the function "${name}"`);

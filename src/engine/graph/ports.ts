@@ -11,7 +11,7 @@ export interface Port {
   readonly dtype?: DType;
 }
 
-const MAX_LIST_LENGTH = 1_000_000;
+export const MAX_LIST_LENGTH = 1_000_000;
 
 /** How many tensors an argument stands for. `unstated` serves where the node leaves the deciding attribute out. */
 export function argLength(arg: ArgSignature, attrs: Attrs, unstated = 1): number {
@@ -37,7 +37,8 @@ export function portsOf(args: readonly ArgSignature[], attrs: Attrs, total?: num
       ports.push({ arg, dtype: dtypeOfCode((value?.value === "list" ? value.list.type[index] : code) ?? 0) });
     }
   }
-  return ports;
+  // An array that has grown has room to spare, and a plan keeps two of these for every node.
+  return ports.slice();
 }
 
 const functionSignatures = new WeakMap<FunctionDef, OpSignature>();

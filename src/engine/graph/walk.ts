@@ -1,12 +1,16 @@
+import { finishNow, type Work } from "../work.js";
+
+const MOVES_PER_YIELD = 1024;
+
 /**
  * Lists what the roots depend on, depth first, each item after its dependencies. It does not recurse, since graphs can
- * be very deep. `onCycle` gets the items of each cycle that is met.
+ * be very deep. `onCycle` hears of each cycle that is met, and can ask for its items.
  */
-export function postOrder<Item>(
+export function* walkPostOrder<Item>(
   roots: Iterable<Item>,
   dependenciesOf: (item: Item, dependant: Item | undefined) => readonly Item[],
-  onCycle?: (cycle: Item[]) => void,
-): Item[] {
+  onCycle?: (cycle: () => Item[]) => void,
+): Work<Item[]> {
   const order: Item[] = [];
   const isFinished = new Map<Item, boolean>();
   const path: { item: Item; dependencies: readonly Item[]; next: number }[] = [];
@@ -16,9 +20,10 @@ export function postOrder<Item>(
       isFinished.set(item, false);
       path.push({ item, dependencies: dependenciesOf(item, path.at(-1)?.item), next: 0 });
     } else if (!state && onCycle) {
-      onCycle(path.slice(path.findIndex((entry) => entry.item === item)).map((entry) => entry.item));
+      onCycle(() => path.slice(path.findIndex((entry) => entry.item === item)).map((entry) => entry.item));
     }
   };
+  let moves = 0;
   for (const root of roots) {
     enter(root);
     while (path.length > 0) {
@@ -30,7 +35,12 @@ export function postOrder<Item>(
         isFinished.set(top.item, true);
         order.push(top.item);
       }
+      if (++moves % MOVES_PER_YIELD === 0) yield;
     }
   }
   return order;
+}
+
+export function postOrder<Item>(...walk: Parameters<typeof walkPostOrder<Item>>): Item[] {
+  return finishNow(walkPostOrder(...walk));
 }

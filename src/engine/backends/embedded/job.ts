@@ -7,6 +7,7 @@ import { finalNodes, initializerNodes, neededPlaceholders, outputNodes } from ".
 import { declaredSpec } from "../../graph/tensor-spec.js";
 import type { Defaults, LaunchConfiguration } from "../../launch.js";
 import type { Tensor } from "../../tensor/tensor.js";
+import { finishPolitely, type Work } from "../../work.js";
 import { listFeeds, prepareFeed } from "./feeds.js";
 import { generateFeeds } from "./generated-feeds.js";
 import { type Input, TensorNames } from "./tensor-names.js";
@@ -31,23 +32,27 @@ export interface Job {
   readonly defaults: Defaults;
 }
 
-export async function loadJob(config: LaunchConfiguration): Promise<Job> {
+export async function loadJob(config: LaunchConfiguration, signal?: AbortSignal): Promise<Job> {
   const cwd = resolve(config.cwd ?? ".");
   const checkpoint = config.checkpoint && resolve(cwd, config.checkpoint);
-  return prepareJob(await loadModel(resolve(cwd, config.program), { checkpoint }), config);
+  return prepareJob(await loadModel(resolve(cwd, config.program), { checkpoint, signal }), config, signal);
 }
 
-export async function prepareJob(model: Model, config: Omit<LaunchConfiguration, "program">): Promise<Job> {
+export async function prepareJob(
+  model: Model,
+  config: Omit<LaunchConfiguration, "program">,
+  signal?: AbortSignal,
+): Promise<Job> {
   if (model.cannotRun) throw new UserError(model.cannotRun);
   const { graph } = model;
   if (graph.nodes.length === 0) throw new UserError("The graph has no nodes, so there is nothing to run.");
   const defaults: Defaults = {};
   const names = new TensorNames(model, config.signature);
-  const { fetches, targets } = chooseWork(names, config, defaults);
+  const { fetches, targets } = await finishPolitely(chooseWork(names, config, defaults), signal);
 
   let feeds = await readFeeds(names, config);
-  const generatedInputs =
-    feeds.size > 0 ? [] : inputsToGenerate(names, [...fetches.map(({ node }) => node), ...targets]);
+  const wanted = [...fetches.map(({ node }) => node), ...targets];
+  const generatedInputs = feeds.size > 0 ? [] : await finishPolitely(inputsToGenerate(names, wanted), signal);
   if (generatedInputs.length > 0) ({ feeds, descriptions: defaults.generatedFeeds } = generateFeeds(generatedInputs));
 
   let init = config.init?.map((name) => names.inGraph(name, "init node").node);
@@ -57,8 +62,8 @@ export async function prepareJob(model: Model, config: Omit<LaunchConfiguration,
   }
   return {
     model,
-    main: new Program(graph, feeds.keys(), fetches, targets),
-    init: init?.length ? new Program(graph, [], [], init) : undefined,
+    main: await finishPolitely(Program.plan(graph, feeds.keys(), fetches, targets), signal),
+    init: init?.length ? await finishPolitely(Program.plan(graph, [], [], init), signal) : undefined,
     feeds,
     generatedInputs,
     runs: config.runs ?? 1,
@@ -66,11 +71,11 @@ export async function prepareJob(model: Model, config: Omit<LaunchConfiguration,
   };
 }
 
-function chooseWork(
+function* chooseWork(
   names: TensorNames,
   config: Pick<LaunchConfiguration, "fetches" | "targets" | "signature">,
   defaults: Defaults,
-): { fetches: Fetch[]; targets: string[] } {
+): Work<{ fetches: Fetch[]; targets: string[] }> {
   const { graph, signature } = names;
   if (config.fetches?.length || config.targets?.length) {
     const { fetches, targets } = names.wanted(config.fetches ?? []);
@@ -85,7 +90,9 @@ function chooseWork(
   }));
   if (keyed.length > 0 && config.signature === undefined) defaults.signature = names.signatureName;
   const fetches =
-    keyed.length > 0 ? keyed : outputNodes(graph).map(({ name }) => ({ label: `${name}:0`, node: name, slot: 0 }));
+    keyed.length > 0
+      ? keyed
+      : (yield* outputNodes(graph)).map(({ name }) => ({ label: `${name}:0`, node: name, slot: 0 }));
   if (fetches.length > 0) defaults.fetches = fetches.map(({ label }) => label);
   else defaults.targets = finalNodes(graph).map(({ name }) => name);
   return { fetches, targets: defaults.targets ?? [] };
@@ -104,8 +111,8 @@ async function readFeeds(
   return feeds;
 }
 
-function inputsToGenerate({ graph, signature }: TensorNames, wanted: readonly string[]): Input[] {
-  return neededPlaceholders(graph, wanted).map((node) => {
+function* inputsToGenerate({ graph, signature }: TensorNames, wanted: readonly string[]): Work<Input[]> {
+  return (yield* neededPlaceholders(graph, wanted)).map((node) => {
     const tensorName = `${node.name}:0`;
     const [key, described] = [...(signature?.inputs ?? [])].find(([, { tensor }]) => tensor === tensorName) ?? [];
     const { dtype, shape = described?.shape } = declaredSpec(graph, node, 0);

@@ -8,7 +8,7 @@ export async function openEmbedded(
   signal?: AbortSignal,
 ): Promise<EmbeddedBackend> {
   const historyBudget = config.historyBudgetMB === undefined ? undefined : config.historyBudgetMB * 2 ** 20;
-  const job = await loadJob(config);
+  const job = await loadJob(config, signal);
   if (!hasWatches(config)) return EmbeddedBackend.open(job, output, { historyBudget, signal });
   const { LaunchWatches } = await import("../../watches/launch-watches.js");
   const watches = new LaunchWatches(config, job.main, [...job.feeds.keys()], (sentence) => output.notice(sentence));

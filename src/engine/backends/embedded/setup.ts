@@ -18,7 +18,7 @@ export function* setUp(model: Model, surroundings: Surroundings): Work<State> {
   const state = new State();
   for (const { purpose, feeds, targets } of model.setup) {
     const fed = new Map([...feeds].map(([name, tensor]) => [formatEndpoint(parseEndpoint(name)), tensor]));
-    const program = new Program(
+    const program = yield* Program.plan(
       model.graph,
       fed.keys(),
       [],

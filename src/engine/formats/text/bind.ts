@@ -1,6 +1,7 @@
 import Long from "long";
 import protobuf from "protobufjs";
 import { didYouMean, printable } from "../../wording.js";
+import type { Work } from "../../work.js";
 import { type FieldRule, type MessageRule, ruleOf } from "./fields.js";
 import { readBool, readBytes, readFloat, readInteger, readString } from "./literals.js";
 import { MAX_PROBLEMS } from "./parse.js";
@@ -12,6 +13,9 @@ type Fields = Record<string, unknown>;
 const MAX_SHARED_LENGTH = 400;
 const MAX_SHARED_VALUES = 2000;
 
+/** A message of more entries than this is read with breaks. */
+const LARGE_MESSAGE = 4096;
+
 export interface Binding<Message> {
   /** What decoding the binary form gives, less the fields that have a problem. */
   readonly message: Message;
@@ -22,47 +26,62 @@ export interface Binding<Message> {
 export type MessageListener = (typeName: string, message: object, entry: Entry) => void;
 
 /** Reads an entry of the tree as a message of a type. Never throws. */
-export function bindMessage<Message>(
+export function* bindMessage<Message>(
   tree: TextTree,
   type: protobuf.Type,
   listener: MessageListener,
   entry: Entry = ROOT,
-): Binding<Message> {
+): Work<Binding<Message>> {
   const binder = new Binder(tree, listener);
-  return { message: binder.message(entry, ruleOf(type)) as Message, problems: binder.problems };
+  return { message: (yield* binder.largeMessage(entry, ruleOf(type))) as Message, problems: binder.problems };
 }
 
 class Binder {
   readonly problems: Problem[] = [];
   private readonly sharedValues = new Map<string, Fields>();
+  /** A large message that has just been read, for the field that holds it. */
+  private ready: { entry: Entry; message: Fields } | undefined;
 
   constructor(
     private readonly tree: TextTree,
     private readonly listener: MessageListener,
   ) {}
 
-  message(entry: Entry, rule: MessageRule): Fields {
+  /** `message`, with breaks. Only the outer few messages take this way, since a generator for each would be slow. */
+  *largeMessage(entry: Entry, rule: MessageRule): Work<Fields> {
     const { tree } = this;
-    const message = (rule.type ? new rule.type.ctor() : {}) as Fields;
-    let chosen: FieldRule[] | undefined;
+    const message = newMessage(rule);
     for (let child = entry + 1, end = tree.after(entry); child < end; child = tree.after(child)) {
-      const field = rule.fields.get(tree.name(child));
-      if (!field) this.otherField(child, rule, message);
-      else if (field.isRepeated) this.append(child, field, message);
-      else if (tree.isInList(child)) this.report(tree.nameSpan(child), `Expected one "${field.name}", not a list.`);
-      else if (Object.hasOwn(message, field.name)) {
-        this.report(tree.nameSpan(child), `Expected one "${field.name}" in this ${rule.name}, but found another.`);
-      } else {
-        const rival = field.oneof && chosen?.find(({ oneof }) => oneof === field.oneof);
-        if (rival) this.report(tree.nameSpan(child), `Expected "${rival.name}" or "${field.name}", but not both.`);
-        const value = rival ? undefined : this.value(child, field);
-        if (value === undefined) continue;
-        if (field.keepsZero || field.message || !isZero(value)) message[field.name] = value;
-        if (field.oneof) (chosen ??= []).push(field);
-      }
+      const inner = tree.after(child) - child > LARGE_MESSAGE && rule.fields.get(tree.name(child))?.message;
+      if (inner) this.ready = { entry: child, message: yield* this.largeMessage(child, inner) };
+      this.field(child, rule, message);
+      yield;
     }
     if (rule.type) this.listener(rule.name, message, entry);
     return message;
+  }
+
+  private message(entry: Entry, rule: MessageRule): Fields {
+    const { tree } = this;
+    const message = newMessage(rule);
+    for (let child = entry + 1, end = tree.after(entry); child < end; child = tree.after(child))
+      this.field(child, rule, message);
+    if (rule.type) this.listener(rule.name, message, entry);
+    return message;
+  }
+
+  private field(entry: Entry, rule: MessageRule, message: Fields): void {
+    const { tree } = this;
+    const field = rule.fields.get(tree.name(entry));
+    if (!field) return this.otherField(entry, rule, message);
+    if (field.isRepeated) return this.append(entry, field, message);
+    if (tree.isInList(entry)) return this.report(tree.nameSpan(entry), `Expected one "${field.name}", not a list.`);
+    if (Object.hasOwn(message, field.name))
+      return this.report(tree.nameSpan(entry), `Expected one "${field.name}" in this ${rule.name}, but found another.`);
+    const rival = field.oneof && Object.keys(message).find((name) => rule.fields.get(name)?.oneof === field.oneof);
+    if (rival) return this.report(tree.nameSpan(entry), `Expected "${rival}" or "${field.name}", but not both.`);
+    const value = this.value(entry, field);
+    if (value !== undefined && (field.keepsZero || field.message || !isZero(value))) message[field.name] = value;
   }
 
   private append(entry: Entry, field: FieldRule, message: Fields): void {
@@ -103,6 +122,7 @@ class Binder {
     const { tree } = this;
     const kind = tree.kind(entry);
     if (kind === "missing" || kind === "emptyList") return undefined;
+    if (entry === this.ready?.entry) return this.ready.message;
     if (kind === "message" && field.message) {
       return field.message.name === "AttrValue"
         ? this.attrValue(entry, field.message)
@@ -144,6 +164,10 @@ class Binder {
       this.problems.push({ start, end, message });
     }
   }
+}
+
+function newMessage({ type }: MessageRule): Fields {
+  return (type ? new type.ctor() : {}) as Fields;
 }
 
 function excerpt(text: string): string {

@@ -1,8 +1,9 @@
+import type { Work } from "../../work.js";
 import { LineIndex } from "./lines.js";
 import { Scanner } from "./scanner.js";
 import { type Entry, ROOT, type Span, TextTree } from "./tree.js";
 
-/** Protobuf's own limit. It also lets the parser and the tree's readers recurse safely. */
+/** Protobuf's own limit. It also lets the tree's readers recurse safely. */
 export const MAX_NESTING = 100;
 
 /** Past this many, the text is no text proto, and reading stops. */
@@ -11,14 +12,31 @@ export const MAX_PROBLEMS = 1000;
 /** `[package.extension]` or `[type.googleapis.com/package.Type]`. */
 const BRACKETED_NAME = /\[[\w./%\s-]{1,500}\]/y;
 
+const STEPS_PER_YIELD = 1024;
+
 /** Never throws: what cannot be read is reported in the tree's `problems`, and the rest is still there. */
-export function parseText(text: string): TextTree {
+export function* parseText(text: string): Work<TextTree> {
   const strict = new Parser(text, false);
-  const tree = strict.parse();
+  const tree = yield* strict.parse();
   if (!strict.isUnbalanced) return tree;
   // Braces alone say only that one is missing somewhere. The indentation, if the text has any, says where.
-  const guided = new Parser(text, true).parse();
+  const guided = yield* new Parser(text, true).parse();
   return guided.problems.length > 0 && guided.problems.length <= tree.problems.length ? guided : tree;
+}
+
+interface Field {
+  readonly name: Span;
+  readonly hasColon: boolean;
+  readonly isList: boolean;
+}
+
+/** A message whose closing brace has not been met. */
+interface Open {
+  readonly entry: Entry;
+  readonly field: Field;
+  readonly closer: string;
+  /** That of the line that the message starts, or -1. */
+  readonly indent: number;
 }
 
 class Parser {
@@ -26,7 +44,9 @@ class Parser {
   private readonly tree: TextTree;
   private readonly scanner: Scanner;
   private lines?: LineIndex;
-  private depth = 0;
+  private readonly open: Open[] = [];
+  /** The list whose next element comes next. */
+  private list: Field | undefined;
   private hasGivenUp = false;
 
   constructor(
@@ -37,12 +57,15 @@ class Parser {
     this.scanner = new Scanner(text);
   }
 
-  parse(): TextTree {
-    const { tree, scanner } = this;
+  *parse(): Work<TextTree> {
+    const { tree, scanner, open } = this;
     tree.add("message", { start: 0, end: 0 }, 0, 0, false);
-    while (scanner.next !== "") {
-      if (this.isAtCloser()) this.skipExtraCloser();
+    for (let steps = 1; scanner.next !== "" || open.length > 0 || this.list; steps++) {
+      if (this.list) this.value(this.list, scanner.indent);
+      else if (open.length > 0) this.stepIn(open[open.length - 1]);
+      else if (this.isAtCloser()) this.skipExtraCloser();
       else this.field();
+      if (steps % STEPS_PER_YIELD === 0) yield;
     }
     tree.close(ROOT, tree.text.length);
     return tree;
@@ -55,33 +78,40 @@ class Parser {
     else if (!scanner.acceptPattern(BRACKETED_NAME)) return this.skipStrayTokens();
     const name = { start, end: scanner.previousEnd };
     const hasColon = scanner.accept(":");
-    if (scanner.next === "[") this.list(name, hasColon);
-    else this.value(name, hasColon, false, indent);
-    if (!scanner.accept(",")) scanner.accept(";");
+    const { offset } = scanner;
+    const field = { name, hasColon, isList: scanner.accept("[") };
+    if (!field.isList) return this.value(field, indent);
+    if (!scanner.accept("]")) return void (this.list = field);
+    this.tree.add("emptyList", name, offset, scanner.previousEnd, true);
+    this.endField();
   }
 
-  private list(name: Span, hasColon: boolean): void {
+  private value(field: Field, indent: number): void {
+    this.list = undefined;
+    if (this.isAtOpener()) return this.openMessage(field, indent);
+    if (this.scalar(field)) return this.endValue(field);
+    if (field.isList) this.scanner.accept("]");
+    this.endField();
+  }
+
+  private endValue(field: Field): void {
     const { scanner } = this;
-    const start = scanner.offset;
-    scanner.accept("[");
-    if (scanner.accept("]")) return void this.tree.add("emptyList", name, start, scanner.previousEnd, true);
-    while (this.value(name, hasColon, true, scanner.indent)) {
-      if (scanner.accept("]")) return;
-      if (scanner.accept(",")) continue;
+    if (!field.isList || scanner.accept("]")) return this.endField();
+    if (!scanner.accept(",")) {
       this.expected('"," or "]"');
-      if (scanner.indent >= 0 || this.isAtCloser()) return;
+      if (scanner.indent >= 0 || this.isAtCloser()) return this.endField();
     }
-    scanner.accept("]");
+    this.list = field;
+  }
+
+  private endField(): void {
+    if (!this.scanner.accept(",")) this.scanner.accept(";");
   }
 
   /** Returns whether there was one. */
-  private value(name: Span, hasColon: boolean, isInList: boolean, indent: number): boolean {
+  private scalar({ name, hasColon, isList: isInList }: Field): boolean {
     const { scanner, tree } = this;
     const { offset: start, previousEnd } = scanner;
-    if (this.isAtOpener()) {
-      this.message(tree.add("message", name, start, start, isInList), indent);
-      return true;
-    }
     if (scanner.isAtString) {
       if (!hasColon) this.report(name, `Expected ":" after ${this.quote(name)}.`);
       this.strings();
@@ -113,34 +143,33 @@ class Parser {
     }
   }
 
-  /** `indent` is that of the line that the message starts, or -1. */
-  private message(entry: Entry, indent: number): void {
-    const { scanner, tree } = this;
-    const closer = scanner.next === "{" ? "}" : ">";
-    if (++this.depth > MAX_NESTING) {
-      this.giveUp(tree.nameSpan(entry), `Messages are nested more than ${MAX_NESTING} deep, which is the limit.`);
-    }
+  private openMessage(field: Field, indent: number): void {
+    const { scanner } = this;
+    const entry = this.tree.add("message", field.name, scanner.offset, scanner.offset, field.isList);
+    if (this.open.push({ entry, field, closer: scanner.next === "{" ? "}" : ">", indent }) > MAX_NESTING)
+      this.giveUp(field.name, `Messages are nested more than ${MAX_NESTING} deep, which is the limit.`);
     scanner.skipToken();
-    for (;;) {
-      const isGuided = this.trustsIndentation && scanner.indent >= 0;
-      const isCloser = this.isAtCloser();
-      const hasLeft = isGuided && (isCloser ? scanner.indent < indent : scanner.indent <= indent);
-      if (scanner.next === "" || hasLeft) {
-        this.isUnbalanced = true;
-        this.expectedCloser(entry, closer);
-        tree.close(entry, hasLeft ? scanner.offset - scanner.indent - 1 : scanner.offset);
-        break;
-      }
-      if (!isCloser) this.field();
-      else if (isGuided && indent >= 0 && scanner.indent > indent) this.skipExtraCloser();
-      else {
-        if (scanner.next !== closer) this.expectedCloser(entry, closer);
-        scanner.skipToken();
-        tree.close(entry, scanner.previousEnd);
-        break;
-      }
+  }
+
+  /** Reads a field of the innermost message, or closes it. */
+  private stepIn({ entry, field, closer, indent }: Open): void {
+    const { scanner, tree } = this;
+    const isGuided = this.trustsIndentation && scanner.indent >= 0;
+    const isCloser = this.isAtCloser();
+    const hasLeft = isGuided && (isCloser ? scanner.indent < indent : scanner.indent <= indent);
+    if (scanner.next === "" || hasLeft) {
+      this.isUnbalanced = true;
+      this.expectedCloser(entry, closer);
+      tree.close(entry, hasLeft ? scanner.offset - scanner.indent - 1 : scanner.offset);
+    } else {
+      if (!isCloser) return this.field();
+      if (isGuided && indent >= 0 && scanner.indent > indent) return this.skipExtraCloser();
+      if (scanner.next !== closer) this.expectedCloser(entry, closer);
+      scanner.skipToken();
+      tree.close(entry, scanner.previousEnd);
     }
-    this.depth--;
+    this.open.pop();
+    this.endValue(field);
   }
 
   private isAtOpener(): boolean {
@@ -166,10 +195,8 @@ class Parser {
     const { offset, indent } = scanner;
     const hint = scanner.text.startsWith("//", offset) ? ' A comment starts with "#".' : "";
     this.expected("a field name", undefined, hint);
-    if (this.isAtOpener()) {
-      const nameless = { start: offset, end: offset };
-      return this.message(this.tree.add("message", nameless, offset, offset, false), indent);
-    }
+    if (this.isAtOpener())
+      return this.openMessage({ name: { start: offset, end: offset }, hasColon: false, isList: false }, indent);
     do scanner.skipToken();
     while (scanner.next !== "" && scanner.indent < 0 && (hint || !(this.isAtCloser() || this.isAtOpener())));
   }

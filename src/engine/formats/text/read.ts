@@ -1,20 +1,25 @@
 import type protobuf from "protobufjs";
 import { UserError } from "../../errors.js";
 import type { NodeDef } from "../../graph/messages.js";
+import { finishNow, type Work } from "../../work.js";
 import type { LineSpan } from "../model.js";
 import { bindMessage } from "./bind.js";
 import { LineIndex } from "./lines.js";
 import { parseText } from "./parse.js";
-import { type Problem, ROOT } from "./tree.js";
+import { type Problem, ROOT, type TextTree } from "./tree.js";
+
+interface TextMessage<Message> {
+  readonly message: Message;
+  readonly lines: Map<NodeDef, LineSpan>;
+}
 
 /** Reads a text proto as `type.decode` reads its binary form, and says where each node stands. */
-export function readTextMessage<Message>(
-  text: string,
-  type: protobuf.Type,
-  fileName: string,
-): { message: Message; lines: Map<NodeDef, LineSpan> } {
-  const tree = parseText(text);
-  const index = new LineIndex(text);
+export function readTextMessage<Message>(text: string, type: protobuf.Type, fileName: string): TextMessage<Message> {
+  return finishNow(readTree(finishNow(parseText(text)), type, fileName));
+}
+
+export function* readTree<Message>(tree: TextTree, type: protobuf.Type, fileName: string): Work<TextMessage<Message>> {
+  const index = new LineIndex(tree.text);
   const refuseFirst = ([problem]: readonly Problem[]): void => {
     if (!problem) return;
     const { start, message } = problem;
@@ -23,7 +28,7 @@ export function readTextMessage<Message>(
   // Syntax comes first: after a lost brace, fields seem to be in the wrong message.
   refuseFirst(tree.problems);
   const lines = new Map<NodeDef, LineSpan>();
-  const { message, problems } = bindMessage<Message>(tree, type, (typeName, node, entry) => {
+  const { message, problems } = yield* bindMessage<Message>(tree, type, (typeName, node, entry) => {
     if (typeName !== "NodeDef") return;
     const { start, end } = tree.span(entry);
     lines.set(node as NodeDef, { first: index.lineOf(start), last: index.lineOf(end - 1) });
@@ -33,8 +38,7 @@ export function readTextMessage<Message>(
 }
 
 /** The distinct names of the outermost fields, in order. Never throws, and decodes no value. */
-export function topLevelFields(text: string): string[] {
-  const tree = parseText(text);
+export function topLevelFields(tree: TextTree): string[] {
   const fields = tree.children(ROOT).filter((entry) => tree.kind(entry) !== "missing");
   return [...new Set(fields.map((entry) => tree.name(entry)))].filter((name) => name !== "");
 }
