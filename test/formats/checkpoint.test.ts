@@ -208,11 +208,10 @@ describe("as in TensorFlow", () => {
   });
 });
 
-test("a large V1 tensor is read in many steps, so that Pause and Stop land", () => {
-  const size = 2 ** 22;
+/** A V1 checkpoint with the one vector "w". */
+function v1Vector(type, size, values) {
   const encode = (fields) => checkpointSchema("SavedTensorSlices").encode(fields).finish();
-  const listed = { name: "w", type: 3, shape: { dim: [{ size }] }, slice: [{ extent: [{}] }] };
-  const values = { int_val: Buffer.alloc(2 * size, "\xac\x02", "latin1") };
+  const listed = { name: "w", type, shape: { dim: [{ size }] }, slice: [{ extent: [{}] }] };
   const file = join(scratch(), "model");
   writeFileSync(
     file,
@@ -221,6 +220,18 @@ test("a large V1 tensor is read in many steps, so that Pause and Stop land", () 
       ["\0w\0\x01\x01\x01\x80\x7f", encode({ data: { data: values } })],
     ]),
   );
+  return file;
+}
+
+test("negative and large V1 integers keep their values, and too many are refused", async () => {
+  const packed = Buffer.from("feffffffffffffffff01" + "8180808080808010", "hex");
+  expect([...read(v1Vector(9, 2, { int64_val: packed }), "w", "int64").data]).toEqual([-2n, 2n ** 53n + 1n]);
+  expect([...read(v1Vector(6, 1, { int_val: packed.subarray(0, 10) }), "w", "int8").data]).toEqual([-2]);
+  expect(await refusal(() => read(v1Vector(9, 1, { int64_val: packed }), "w", "int64"))).toContain("do not fit");
+});
+
+test("a large V1 tensor is read in many steps, so that Pause and Stop land", () => {
+  const file = v1Vector(3, 2 ** 22, { int_val: Buffer.alloc(2 ** 23, "\xac\x02", "latin1") });
   const work = new Checkpoint(file, (path) => path).read({ key: "w", dtype: "int32", shapeAndSlice: "" });
   let [step, steps] = [work.next(), 0];
   for (; !step.done; steps++) step = work.next();

@@ -67,16 +67,27 @@ async function readFrom(path: string, what: string, lengthFor: (size: number) =>
 }
 
 /** `what` names the file's role in messages, such as "model" or "feed file". */
-export function readWholeFile(path: string, what: string): Promise<Uint8Array> {
+export function readWholeFile(path: string, what: string, limit = MAX_FILE_BYTES): Promise<Uint8Array> {
   return readFrom(path, what, (size) => {
-    if (size <= MAX_FILE_BYTES) return size;
-    throw new UserError(`Cannot read the ${what} ${path}: it takes ${formatBytes(size)}, and the limit is 2 GiB.`);
+    if (size <= limit) return size;
+    throw new UserError(
+      `Cannot read the ${what} ${path}: it takes ${formatBytes(size)}, and the limit is ${formatBytes(limit)}.`,
+    );
   });
 }
 
 /** At most the first `length` bytes, to tell what a file is however large it is. */
 export function readFileStart(path: string, what: string, length: number): Promise<Uint8Array> {
   return readFrom(path, what, (size) => Math.min(size, length));
+}
+
+/** A byte-order mark is dropped. */
+export function decodeText(bytes: Uint8Array, file: string): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new UserError(`${file} is not UTF-8 text. It may be UTF-16 or in a Windows code page. Save it as UTF-8.`);
+  }
 }
 
 export async function listFolder(folder: string): Promise<string[]> {

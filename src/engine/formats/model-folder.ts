@@ -5,23 +5,25 @@ import { listFolder, statIfThere } from "./files.js";
 
 const MODEL_FILES = ["saved_model.pb", "saved_model.pbtxt", "model.json"];
 
-async function firstThere(paths: readonly string[]): Promise<string | undefined> {
-  for (const path of paths) if (await statIfThere(path)) return path;
-  return undefined;
+async function ownFileIn(folder: string): Promise<string | undefined> {
+  const names = await listFolder(folder).catch(() => []);
+  // Sorting puts the usual, lower-case spelling last.
+  const [name] = MODEL_FILES.flatMap((wanted) => names.findLast((name) => name.toLowerCase() === wanted) ?? []);
+  return name && join(folder, name);
 }
 
 /** The file with the graph, in a model's folder, a folder of numbered versions for serving, or a training folder. */
 export async function modelFileIn(folder: string): Promise<string> {
   const names = await listFolder(folder);
   const newestFirst = names.filter((name) => /^\d+$/.test(name)).sort((a, b) => Number(b) - Number(a));
-  const own = await firstThere(
-    [".", ...newestFirst].flatMap((version) => MODEL_FILES.map((name) => join(folder, version, name))),
-  );
-  if (own) return own;
+  for (const version of [".", ...newestFirst]) {
+    const own = await ownFileIn(join(folder, version));
+    if (own) return own;
+  }
 
-  const { latestIn } = await import("./checkpoint/locate.js");
-  const latest = await latestIn(folder);
-  if (latest && (await statIfThere(`${latest}.meta`))) return `${latest}.meta`;
+  const { latestMetaGraphIn } = await import("./checkpoint/locate.js");
+  const latest = await latestMetaGraphIn(folder);
+  if (latest) return latest;
 
   const { checkpointAdvice, EXPORT_KERAS } = await import("./foreign.js");
   if (names.includes("config.json") && names.some((name) => name.endsWith(".h5"))) {
@@ -29,7 +31,7 @@ export async function modelFileIn(folder: string): Promise<string> {
   }
   const candidates: string[] = [];
   for (const name of names) {
-    const isModel = /\.(pb|pbtxt|meta)$/.test(name) || (await statIfThere(join(folder, name, MODEL_FILES[0])));
+    const isModel = /\.(pb|pbtxt|meta)$/i.test(name) || (await statIfThere(join(folder, name, MODEL_FILES[0])));
     if (isModel) candidates.push(printable(name));
   }
   if (candidates.length > 0) {

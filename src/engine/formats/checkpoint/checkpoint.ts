@@ -24,7 +24,7 @@ export interface Request {
   readonly shape?: PartialShape;
 }
 
-const V1_SHARD = /-(\d{5}|\?{5})-of-(\d{5}|\?{5})$/;
+export const V1_SHARD = /-(\d{5}|\?{5})-of-(\d{5}|\?{5})$/;
 
 /** The files of the V1 checkpoint that a prefix, a shard or TensorFlow's `-?????-of-00002` pattern stands for. */
 function v1Files(path: string): string[] {

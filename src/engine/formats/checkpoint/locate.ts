@@ -3,11 +3,13 @@ import { basename, dirname, join, resolve, win32 } from "node:path";
 import { UserError } from "../../errors.js";
 import { defineMessages } from "../../graph/schema.js";
 import { listOf } from "../../wording.js";
-import { isInside, listFolder, readWholeFile, statIfThere } from "../files.js";
-import { checkpointExists } from "./checkpoint.js";
+import { decodeText, isInside, listFolder, readWholeFile, statIfThere } from "../files.js";
+import { checkpointExists, V1_SHARD } from "./checkpoint.js";
 
 const STATE_FILE = "checkpoint";
-const FILE_SUFFIX = /\.(index|meta|data-\d{5}-of-\d{5})$/;
+const FILE_SUFFIX = /\.(index|meta|data-\d{5}-of-\d{5})$/i;
+/** It has two lines for each checkpoint that is kept. */
+const MAX_STATE_BYTES = 64 * 2 ** 20;
 
 const stateSchema = defineMessages(`
   message CheckpointState { string model_checkpoint_path = 1; repeated string all_model_checkpoint_paths = 2; }
@@ -19,17 +21,22 @@ export function prefixOf(path: string): string {
 }
 
 /** The latest checkpoint by the folder's state file, whether or not it is there. */
-export async function latestIn(folder: string): Promise<string | undefined> {
+async function latestIn(folder: string): Promise<string | undefined> {
   const file = join(folder, STATE_FILE);
   if (!(await statIfThere(file))?.isFile()) return undefined;
   const { readTextMessage } = await import("../text/read.js");
-  const text = new TextDecoder().decode(await readWholeFile(file, "checkpoint state file"));
+  const text = decodeText(await readWholeFile(file, "checkpoint state file", MAX_STATE_BYTES), file);
   const { message } = readTextMessage<{ model_checkpoint_path: string }>(text, stateSchema("CheckpointState"), file);
   if (message.model_checkpoint_path === "") return undefined;
   // The path is often absolute, and from the machine that trained the model.
   const named = resolve(folder, message.model_checkpoint_path);
   if (isInside(named, folder) && checkpointExists(named)) return named;
   return join(folder, win32.basename(message.model_checkpoint_path));
+}
+
+export async function latestMetaGraphIn(folder: string): Promise<string | undefined> {
+  const prefix = (await latestIn(folder))?.replace(V1_SHARD, "");
+  return prefix && (await statIfThere(`${prefix}.meta`)) ? `${prefix}.meta` : undefined;
 }
 
 /** The user may name a prefix, one of the files, a state file, or a folder. */
@@ -67,7 +74,7 @@ async function prefixesIn(folder: string): Promise<string[]> {
 /** The checkpoint that was saved with a MetaGraph, if any of it is there. */
 export async function locateBeside(metaGraphFile: string): Promise<string | undefined> {
   const folder = dirname(metaGraphFile);
-  const prefix = metaGraphFile.replace(/(\.meta)?(\.(pb|pbtxt|txt))?$/, "");
+  const prefix = metaGraphFile.replace(/(\.meta)?(\.(pb|pbtxt|txt))?$/i, "");
   if (await statIfThere(`${prefix}.index`)) return prefix;
   const hasShard = (await listFolder(folder)).some((name) => name.startsWith(`${basename(prefix)}.data-`));
   const isOtherFile = prefix !== metaGraphFile && !(await statIfThere(prefix))?.isDirectory();
