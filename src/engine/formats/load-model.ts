@@ -6,7 +6,7 @@ import { decodeMessage, graphSchema } from "../graph/schema.js";
 import { formatBytes, listOf, printable } from "../wording.js";
 import { finishPolitely } from "../work.js";
 import { bareModel, type ProtoFile } from "./bare-model.js";
-import { isGitLfsPointer, readFileStart, readWholeFile, statIfThere } from "./files.js";
+import { decodeText, isGitLfsPointer, readFileStart, readWholeFile, statIfThere } from "./files.js";
 import type { Model } from "./model.js";
 import { binaryFormatOf } from "./wire.js";
 
@@ -39,6 +39,7 @@ export async function loadModel(path: string, options: LoadOptions = {}): Promis
   }
   const format = binaryFormatOf(start);
   if (!format && !isText(start)) throw await (await import("./foreign.js")).notAModel(file, start);
+  if (!format) checkTextSize(file, (await statIfThere(file))?.size ?? 0);
   const bytes = start.length < SNIFFED_BYTES ? start : await readWholeFile(file, "model");
   return format
     ? loadProto(format, binaryFile(file, format, bytes), options.checkpoint)
@@ -57,6 +58,11 @@ async function modelFileAt(path: string): Promise<string> {
 /** Binary formats have control bytes from their start. */
 function isText(start: Uint8Array): boolean {
   return start.subarray(0, 256).every((byte) => byte >= 0x20 || (byte >= 0x09 && byte <= 0x0d));
+}
+
+function checkTextSize(file: string, size: number): void {
+  if (size <= MAX_TEXT_BYTES) return;
+  throw new UserError(`${file} takes ${formatBytes(size)}, and the limit for text is 500 MiB. Save it in binary.`);
 }
 
 function binaryFile(file: string, format: ProtoFormat, bytes: Uint8Array): ProtoFile {
@@ -79,12 +85,8 @@ export async function loadText(
   bytes: Uint8Array,
   { checkpoint, signal }: LoadOptions = {},
 ): Promise<Model> {
-  if (bytes.length > MAX_TEXT_BYTES) {
-    throw new UserError(
-      `${file} takes ${formatBytes(bytes.length)}, and the limit for text is 500 MiB. Save it in binary.`,
-    );
-  }
-  const text = new TextDecoder().decode(bytes);
+  checkTextSize(file, bytes.length);
+  const text = decodeText(bytes, file);
   if (/^\s*\{/.test(text)) return loadJson(file, text, checkpoint);
   if (/^\s*<(!doctype html|html)/i.test(text)) {
     throw new UserError(`${file} is a web page, not a model. Download the raw file instead of the page that shows it.`);
