@@ -42,8 +42,8 @@ function feed(text: string, earlier: LaunchFlags["feed"] = {}): LaunchFlags["fee
   if (Object.hasOwn(earlier, name.trim())) throw new InvalidArgumentError(`${name} is fed twice.`);
   if (!/^\s*["[]/.test(value)) return { ...earlier, [name.trim()]: value };
   // Bare words are quoted, so that NaN and Inf are accepted and a large int64 stays exact. The dtype decides what they mean.
-  const quoted = value.replace(/"(?:[^"\\]|\\.)*"|[^\s[\],"]+/g, (token) =>
-    token.startsWith('"') ? token : JSON.stringify(token),
+  const quoted = value.replace(/"(?:[^"\\]|\\.)*"|[^\s[\],"]+|\s+/g, (token) =>
+    token.startsWith('"') ? token : token.trim() && JSON.stringify(token),
   );
   try {
     return { ...earlier, [name.trim()]: JSON.parse(quoted) };
