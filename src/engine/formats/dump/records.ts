@@ -94,7 +94,15 @@ export class RecordReader {
 
   /** A damaged record's length cannot be trusted, as bytes may be missing. A header has a checksum of its own. */
   private nextHeaderAfter(offset: number): number {
-    for (let at = offset + 1; this.holds(at, HEADER_BYTES); at++) if (this.lengthAt(at) >= 0) return at;
+    for (let at = offset + 1; this.holds(at, HEADER_BYTES);) {
+      // A crash can leave long stretches of zeros. No event is empty, so none starts at the first five of eight.
+      const [{ view, windowOffset }, last] = [this, this.windowOffset + this.filled - HEADER_BYTES];
+      while (at <= last) {
+        if ((view.getInt32(at - windowOffset) | view.getInt32(at - windowOffset + 4)) === 0) at += 5;
+        else if (this.lengthAt(at) >= 0) return at;
+        else at++;
+      }
+    }
     return this.fileSize;
   }
 
