@@ -2,18 +2,21 @@ import { Comparison, describeFinding } from "../engine/compare/comparison.js";
 import { withoutCalls } from "../engine/compare/pairing.js";
 import { openSides, type Sides } from "../engine/compare/sides.js";
 import type { Finding, Tally } from "../engine/compare/tally.js";
+import { textOf } from "../engine/debug/commands/command.js";
+import { table } from "../engine/debug/commands/layout.js";
 import { describeFailure, whenOf } from "../engine/debug/sentences.js";
 import { UserError } from "../engine/errors.js";
 import { describeDefaults } from "../engine/launch.js";
-import { listOf, plural, printable, withCommas } from "../engine/wording.js";
+import { listOf, plural, printable } from "../engine/wording.js";
 import { configurationOf, type LaunchFlags } from "./flags.js";
 import { failureJson, placeJson } from "./json.js";
-import { EXIT, paint, printJson, printLines, terminalOutput } from "./terminal.js";
+import { EXIT, moreInJson, paint, printJson, printLines, section, terminalOutput } from "./terminal.js";
 
 const ROWS_SHOWN = 20;
 
 export async function diff(program: string, other: string, flags: LaunchFlags): Promise<number> {
   const config = { ...configurationOf(program, flags), historyBudgetMB: 0 };
+  if (config.args) throw new UserError(`diff takes two programs, so "${config.args[0]}" is one too many.`);
   const output = terminalOutput(flags.json === true);
   const sides = await openSides(config, other, output);
   describeDefaults(sides.a.defaults ?? {}).forEach(output.notice);
@@ -100,18 +103,9 @@ function showRest(findings: readonly Finding[]): string[] {
   const rows = shown.map((finding) => {
     const { keys, output, node, executions, text } = finding;
     const when = whenOf(finding).replace(/^\w+ /, "") + (executions > 1 ? ` (${plural(executions, "time")})` : "");
-    return [output ?? withoutCalls(keys[0]), node.op, when, text].map(printable);
+    return { cells: [output ?? withoutCalls(keys[0]), node.op, when, text] };
   });
-  const header = ["Tensor", "Op", "First in", "A against B"];
-  const widths = header.map((title, column) => Math.max(title.length, ...rows.map((row) => row[column].length)));
-  const line = (row: string[]): string =>
-    `  ${row.map((cell, column) => cell.padEnd(widths[column])).join("  ")}`.trimEnd();
+  const [header, ...lines] = table(["Tensor", "Op", "First in", "A against B"], rows).map(textOf);
   const hidden = findings.length - shown.length;
-  return [
-    "",
-    paint.bold("Later differences:"),
-    paint.dim(line(header)),
-    ...rows.map(line),
-    ...(hidden > 0 ? [`  … and ${withCommas(hidden)} more; --json lists all.`] : []),
-  ];
+  return section("Later differences:", [paint.dim(header), ...lines, ...(hidden > 0 ? [moreInJson(hidden)] : [])]);
 }

@@ -6,7 +6,6 @@ import type { Stop } from "../engine/debug/controller.js";
 import type { Origin } from "../engine/debug/culprit.js";
 import { findCulprit, type Finding } from "../engine/debug/find.js";
 import { describeForwardOp } from "../engine/debug/forward-op.js";
-import { forwardOf } from "../engine/gradients/forward.js";
 import { notesAt } from "../engine/debug/notes.js";
 import { type Reading, Scope } from "../engine/debug/scope.js";
 import {
@@ -19,13 +18,14 @@ import {
 import { explainEvent, within } from "../engine/debug/why/explain.js";
 import { chainLines, type Explanation } from "../engine/debug/why/explanation.js";
 import { explain } from "../engine/errors.js";
+import { forwardOf } from "../engine/gradients/forward.js";
 import type { GraphNode } from "../engine/graph/graph.js";
 import { describeValue } from "../engine/tensor/format.js";
 import { isBad } from "../engine/tensor/value.js";
-import { plural, withCommas } from "../engine/wording.js";
+import { plural } from "../engine/wording.js";
 import { configurationOf, type LaunchFlags } from "./flags.js";
 import { failureJson, placeJson } from "./json.js";
-import { EXIT, paint, printError, printJson, printLines, terminalOutput } from "./terminal.js";
+import { EXIT, paint, printError, printJson, printLines, section, terminalOutput } from "./terminal.js";
 
 const ROWS_SHOWN = 8;
 const SECONDS_FOR_WHY = 60;
@@ -114,14 +114,12 @@ function showFinding({ verdict, failure, details, notes, runs }: Finding<Scene>,
     );
   }
   if (lines.length === 0) lines.push(`${paint.green("No culprit")} in ${plural(runs, "run")}.`);
+  const secondary = verdict?.secondary.map((origin) => `${describeOrigin(origin)}.`) ?? [];
   return [
     ...lines,
     ...(details ? showWhy(details.why) : []),
-    ...section(
-      "Secondary origins, later in that run",
-      verdict?.secondary.map((origin) => `${describeOrigin(origin)}.`) ?? [],
-    ),
-    ...section("Not at fault", notes),
+    ...section("Secondary origins, later in that run:", secondary.map(paint.plain), ROWS_SHOWN),
+    ...section("Not at fault:", notes.map(paint.plain), ROWS_SHOWN),
   ];
 }
 
@@ -145,12 +143,11 @@ function showScene({ node, inputs, outputs, notes }: Scene, backend: Backend): s
 }
 
 function showWhy(why: Explanation): string[] {
-  const chain = chainLines(why).map((text) => `  ${paint.plain(text)}`);
   const cause = [
     `${paint.red("Cause:")} ${paint.plain(why.cause ?? "")}`,
     `${paint.green("Fix:")} ${paint.plain(why.fix ?? "")}`,
   ];
-  return [...(chain.length > 0 ? ["", paint.bold("Why:"), ...chain] : []), ...(why.cause ? cause : [])];
+  return [...section("Why:", chainLines(why).map(paint.plain)), ...(why.cause ? cause : [])];
 }
 
 function shortPath(path: string): string {
@@ -160,15 +157,4 @@ function shortPath(path: string): string {
 function firstBad(value: Reading["value"]): string {
   const first = describeFirstBad(value);
   return first ? paint.dim(`; the first is ${first}`) : "";
-}
-
-function section(title: string, sentences: readonly string[]): string[] {
-  if (sentences.length === 0) return [];
-  const rest =
-    sentences.length > ROWS_SHOWN ? [`… and ${withCommas(sentences.length - ROWS_SHOWN)} more; --json lists all.`] : [];
-  return [
-    "",
-    paint.bold(`${title}:`),
-    ...[...sentences.slice(0, ROWS_SHOWN), ...rest].map((text) => `  ${paint.plain(text)}`),
-  ];
 }

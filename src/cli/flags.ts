@@ -74,7 +74,8 @@ export function withLaunchFlags(command: Command): Command {
     .option("--strict", "replay every run of a script, to find NaN that fused kernels hide")
     .allowExcessArguments()
     .hook("preAction", (parsed) => {
-      if (parsed.args.length > 1) parsed.setOptionValue("args", parsed.args.slice(1));
+      const rest = parsed.args.slice(parsed.registeredArguments.length);
+      if (rest.length > 0) parsed.setOptionValue("args", rest);
     });
 }
 

@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
 import { describeModel, type ModelInfo, type TensorInfo } from "../engine/backends/embedded/info.js";
+import { UserError } from "../engine/errors.js";
 import { locateDump } from "../engine/formats/dump/locate.js";
 import { loadModel } from "../engine/formats/load-model.js";
 import { formatType } from "../engine/tensor/format.js";
-import { plural, withCommas } from "../engine/wording.js";
-import { EXIT, paint, printJson, printLines } from "./terminal.js";
+import { plural } from "../engine/wording.js";
+import { EXIT, paint, printJson, printLines, section } from "./terminal.js";
 
 const ROWS_SHOWN = 30;
 
@@ -14,6 +15,8 @@ export async function info(
 ): Promise<number> {
   const dump = locateDump(resolve(program));
   if (dump) return (await import("./dump-info.js")).dumpInfo(dump, flags.json === true);
+  if (/\.pyw?$/i.test(program))
+    throw new UserError(`${program} is a script, which has no graph until it runs. Try: tensorstep find ${program}`);
   const checkpoint = flags.checkpoint && resolve(flags.checkpoint);
   const facts = describeModel(await loadModel(resolve(program), { checkpoint }));
   if (flags.json) printJson(facts);
@@ -22,9 +25,10 @@ export async function info(
 }
 
 function showModel(facts: ModelInfo): string[] {
+  const list = (title: string, rows: string[]): string[] => section(title, rows, ROWS_SHOWN);
   const functions = facts.functions > 0 ? ` and ${plural(facts.functions, "function")}` : "";
   const signatures = Object.entries(facts.signatures).flatMap(([name, { inputs, outputs }]) =>
-    section(`Signature ${name}`, [
+    list(`Signature ${name}`, [
       ...Object.entries(inputs).map(([key, tensor]) => `input   ${tensorRow(key, tensor)}`),
       ...Object.entries(outputs).map(([key, tensor]) => `output  ${tensorRow(key, tensor)}`),
     ]),
@@ -34,9 +38,9 @@ function showModel(facts: ModelInfo): string[] {
     `${paint.bold(facts.format)} with ${plural(facts.nodes, "node")}${functions}`,
     ...(signatures.length > 0
       ? signatures
-      : [...section("Inputs", rows(facts.inputs)), ...section("Outputs", rows(facts.outputs))]),
-    ...section("Initializer", facts.init.map(paint.plain)),
-    ...section(
+      : [...list("Inputs", rows(facts.inputs)), ...list("Outputs", rows(facts.outputs))]),
+    ...list("Initializer", facts.init.map(paint.plain)),
+    ...list(
       "Ops that TensorStep cannot run (feed their outputs to get past them)",
       facts.unsupportedOps.map(paint.yellow),
     ),
@@ -47,10 +51,4 @@ function showModel(facts: ModelInfo): string[] {
 function tensorRow(label: string, tensor: TensorInfo): string {
   const { name } = tensor;
   return `${paint.plain(label)}  ${paint.cyan(formatType(tensor))}${label === name ? "" : `  ${paint.dim(name)}`}`;
-}
-
-function section(title: string, rows: readonly string[]): string[] {
-  if (rows.length === 0) return [];
-  const rest = rows.length > ROWS_SHOWN ? [`… and ${withCommas(rows.length - ROWS_SHOWN)} more; --json lists all`] : [];
-  return ["", paint.bold(title), ...[...rows.slice(0, ROWS_SHOWN), ...rest].map((row) => `  ${row}`)];
 }

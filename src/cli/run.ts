@@ -1,11 +1,16 @@
+import { dirname } from "node:path";
 import { openBackend } from "../engine/backends/open.js";
+import type { Backend } from "../engine/debug/backend.js";
 import { drain } from "../engine/debug/drain.js";
 import { describeFailure } from "../engine/debug/sentences.js";
+import { UserError } from "../engine/errors.js";
 import { writeWholeFile } from "../engine/formats/drafts.js";
+import { statIfThere } from "../engine/formats/files.js";
+import type { NamedValue, OpEvent } from "../engine/graph/events.js";
 import { describeValue, formatElements, showsAllElements } from "../engine/tensor/format.js";
 import { Tensor } from "../engine/tensor/tensor.js";
-import { isBad } from "../engine/tensor/value.js";
-import { plural } from "../engine/wording.js";
+import { isBad, loaded } from "../engine/tensor/value.js";
+import { listOf, plural } from "../engine/wording.js";
 import { configurationOf, type LaunchFlags } from "./flags.js";
 import { failureJson, tensorJson } from "./json.js";
 import { EXIT, paint, printError, printJson, printLines, terminalOutput } from "./terminal.js";
@@ -14,12 +19,15 @@ const SHOWN_ELEMENTS = 200;
 
 export async function run(program: string, flags: LaunchFlags & { readonly out?: string }): Promise<number> {
   const config = { ...configurationOf(program, flags), historyBudgetMB: 0 };
-  const backend = await openBackend(config, { ...terminalOutput(flags.json === true), sharesInput: true });
-  const { lastRun, failure } = await drain(backend).finally(() => backend.close?.());
-  const fetches = new Map<string, Tensor>();
-  for (const { name, value } of failure ? [] : (lastRun?.fetches ?? []))
-    if (value instanceof Tensor) fetches.set(name, value);
+  const output = terminalOutput(flags.json === true);
+  if (flags.out) await checkFolderOf(flags.out);
+  const backend = await openBackend(config, { ...output, sharesInput: true });
+  const { values, failure } = await lastFetches(backend).finally(() => backend.close?.());
+  const fetches = new Map(values.flatMap(({ name, value }) => (value instanceof Tensor ? [[name, value]] : [])));
+  const lacking = values.flatMap(({ name }) => (fetches.has(name) ? [] : [name]));
 
+  if (lacking.length > 0 && (flags.out || flags.json))
+    output.notice(`These fetches are left out, as their elements were not recorded: ${listOf(lacking)}.`);
   if (failure) printError(describeFailure(failure));
   if (flags.out && !failure) {
     const { encodeNpz } = await import("../engine/formats/npz.js");
@@ -30,16 +38,30 @@ export async function run(program: string, flags: LaunchFlags & { readonly out?:
     printJson({ fetches: tensors, failure: failureJson(failure), generatedFeeds: backend.defaults?.generatedFeeds });
   } else if (!failure) {
     printLines(
-      flags.out
-        ? [paint.plain(`Saved ${plural(fetches.size, "tensor")} in ${flags.out}.`)]
-        : [...fetches].flatMap(showFetch),
+      flags.out ? [paint.plain(`Saved ${plural(fetches.size, "tensor")} in ${flags.out}.`)] : values.flatMap(showFetch),
     );
   }
   return failure ? EXIT.programAtFault : (backend.exitCode ?? EXIT.fine);
 }
 
-function showFetch([name, tensor]: [string, Tensor]): string[] {
-  const heading = `${paint.bold(name)} = ${(isBad(tensor) ? paint.red : paint.cyan)(describeValue(tensor))}`;
-  if (showsAllElements(tensor)) return [heading];
-  return [heading, paint.plain(formatElements(tensor, { limit: SHOWN_ELEMENTS, isMultiline: true }))];
+/** A mistyped folder must not cost the user a long run. */
+async function checkFolderOf(path: string): Promise<void> {
+  if (!(await statIfThere(dirname(path)))?.isDirectory())
+    throw new UserError(`Cannot write ${path}: there is no folder ${dirname(path)}. Check the path.`);
+}
+
+async function lastFetches(backend: Backend): Promise<{ values: NamedValue[]; failure?: OpEvent }> {
+  const { lastRun, failure } = await drain(backend);
+  const values: NamedValue[] = [];
+  for (const { name, value } of failure ? [] : (lastRun?.fetches ?? [])) {
+    const elements = await loaded(value);
+    values.push({ name, value: elements instanceof Tensor ? elements : value });
+  }
+  return { values, failure };
+}
+
+function showFetch({ name, value }: NamedValue): string[] {
+  const heading = `${paint.bold(name)} = ${(isBad(value) ? paint.red : paint.cyan)(describeValue(value))}`;
+  if (!(value instanceof Tensor) || showsAllElements(value)) return [heading];
+  return [heading, paint.plain(formatElements(value, { limit: SHOWN_ELEMENTS, isMultiline: true }))];
 }

@@ -1,6 +1,6 @@
 import picocolors from "picocolors";
 import type { Output } from "../engine/launch.js";
-import { printableLines } from "../engine/wording.js";
+import { printableLines, withCommas } from "../engine/wording.js";
 
 export const EXIT = { fine: 0, programAtFault: 1, couldNotDoJob: 2 } as const;
 
@@ -28,6 +28,17 @@ function painterFor(stream: NodeJS.WriteStream): Record<Style | "plain", (text: 
 
 export const paint = painterFor(process.stdout);
 const paintError = painterFor(process.stderr);
+
+/** Indented rows under a title, after a blank line. With no rows there is nothing. */
+export function section(title: string, rows: readonly string[], limit = Infinity): string[] {
+  if (rows.length === 0) return [];
+  const rest = rows.length > limit ? [moreInJson(rows.length - limit)] : [];
+  return ["", paint.bold(title), ...[...rows.slice(0, limit), ...rest].map((row) => `  ${row}`)];
+}
+
+export function moreInJson(count: number): string {
+  return `… and ${withCommas(count)} more; --json lists all.`;
+}
 
 export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(""));

@@ -138,6 +138,12 @@ describe("run", () => {
     expect(json("run", textGraph(constant("n0", 3), chain.join("")).program).fetches["n100000:0"].values).toBe(3);
   });
 
+  it("shows what a dump has of a fetch, and says that it cannot be saved", () => {
+    const args = ["run", "test/fixtures/dumps/growth/dump"];
+    expect(tensorstep(args).stdout).toBe("step:0 = float32[] 1 NaN (elements not recorded)\n");
+    expect(tensorstep([...args, "--out", join(scratchFolder(), "out.npz")]).stderr).toMatch(/left out.*: step:0/);
+  });
+
   it("colours its output only for a terminal, and never passes on a model's escape codes", () => {
     const program = scratchFile("odd.pbtxt", constant("NAME", 1).replace("NAME", "a\\033[2J"));
     expect(tensorstep(["run", program]).stdout).toBe("a\\x1b[2J:0 = 1\n");
@@ -228,6 +234,14 @@ describe("bad input gets one clear message", () => {
     const errors = done.stderr.split("\n").filter((line) => line && !/^note:|^ {2}\w+: /.test(line));
     expect([done.status, done.stdout, errors]).toEqual([status, "", [expect.stringMatching(/^error: /)]]);
     expect(errors[0]).toMatch(message);
+  });
+
+  it.each([
+    ["run examples/tank --runs 1000000000 --out nowhere/out.npz", "there is no folder nowhere"],
+    ["diff examples/tank examples/tank third", '"third" is one too many'],
+    ["info examples/train.py", "is a script"],
+  ])("for %s", (line, message) => {
+    expect(tensorstep(line.split(" "))).toMatchObject({ status: 2, stderr: expect.stringContaining(message) });
   });
 
   it("for a truncated file, as JSON too", () => {
