@@ -1,6 +1,7 @@
 import { UserError } from "../../errors.js";
 import { listFolder, statIfThere } from "../../formats/files.js";
 import type { Backend } from "../backend.js";
+import { unquoted } from "./call.js";
 import type { Command } from "./command.js";
 import { resolvePath } from "./saving.js";
 
@@ -21,7 +22,7 @@ export const capsule: Command = {
   summary: "Save this step of a script as a folder that opens with no Python",
   operand: { usage: "FOLDER", kind: "text" },
   async run({ operand }, { backend, cwd }) {
-    const save = await capsuleSaver(backend, resolvePath(operand.replace(/^(["'])(.*)\1$/, "$2"), cwd));
+    const save = await capsuleSaver(backend, resolvePath(unquoted(operand), cwd));
     return [await save()];
   },
 };

@@ -41,6 +41,18 @@ export interface Option {
   readonly choices?: readonly string[] | ((settings: Settings) => readonly string[]);
 }
 
+export const NODE_NAME_FILTER: Option = {
+  flags: "-n --node_name_filter",
+  value: "REGEX",
+  help: "only nodes whose name matches",
+};
+
+export const OP_TYPE_FILTER: Option = {
+  flags: "-t --op_type_filter",
+  value: "REGEX",
+  help: "only ops whose type matches",
+};
+
 export interface Operand {
   /** As help shows it. In square brackets if it may be left out. */
   readonly usage: string;

@@ -1,4 +1,7 @@
+import { describeValue } from "../../tensor/format.js";
 import { printable, withCommas } from "../../wording.js";
+import type { Reading } from "../scope.js";
+import { describeFirstBad } from "../sentences.js";
 import type { Call } from "./call.js";
 import type { Context, Line, Style } from "./command.js";
 
@@ -12,6 +15,12 @@ export interface Row {
 
 export function styled(style: Style | undefined, text: string): Line {
   return style ? { text, style } : text;
+}
+
+/** `float32[2] 1 NaN, min 1, max 1; the first is NaN at [0] (changed)`. */
+export function describeReading({ value, note }: Pick<Reading, "value" | "note">): string {
+  const firstBad = describeFirstBad(value);
+  return `${describeValue(value)}${firstBad ? `; the first is ${firstBad}` : ""}${note ? ` (${note})` : ""}`;
 }
 
 /** A heading that starts with `>` puts its column on the right. With no headings there is no heading line. */

@@ -1,7 +1,7 @@
 import { UserError } from "../../errors.js";
 import { encodeNpy } from "../../formats/npy.js";
 import { formatEndpoint, parseEndpoint } from "../../graph/graph.js";
-import { describeValue, formatElement, formatElements, showsAllElements } from "../../tensor/format.js";
+import { formatElement, formatElements, showsAllElements } from "../../tensor/format.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isAbsent, isBad, loaded } from "../../tensor/value.js";
 import { listOf, plural, withCommas } from "../../wording.js";
@@ -9,10 +9,9 @@ import { realsOf } from "../expression/arithmetic.js";
 import { assign } from "../expression/assign.js";
 import { elementsOf, evaluateText } from "../expression/evaluate.js";
 import type { Reading } from "../scope.js";
-import { describeFirstBad } from "../sentences.js";
 import { type Call, splitWords } from "./call.js";
 import type { Command, Context, Line, Option } from "./command.js";
-import { styled } from "./layout.js";
+import { describeReading, styled } from "./layout.js";
 import { numericSummary, parseRanges } from "./numbers.js";
 import { readExecution, readLongName, scopeReading, withBackticks } from "./operands.js";
 import { requestOf } from "./run.js";
@@ -31,9 +30,8 @@ const SHOWING: readonly Option[] = [
 export async function showReading(label: string, reading: Reading, context: Context, call?: Call): Promise<Line[]> {
   const full = await loaded(reading.value);
   const value = isAbsent(full) && !isAbsent(reading.value) ? reading.value : full;
-  const firstBad = describeFirstBad(value);
-  const remarks = `${firstBad ? `; the first is ${firstBad}` : ""}${reading.note ? ` (${reading.note})` : ""}`;
-  const lines = [styled(isBad(value) ? "red" : "bold", `${label && `${label} = `}${describeValue(value)}${remarks}`)];
+  const heading = `${label && `${label} = `}${describeReading({ ...reading, value })}`;
+  const lines = [styled(isBad(value) ? "red" : "bold", heading)];
   const needsElements = ["numeric_summary", "ranges", "write_path"].some((option) => call?.has(option));
   if (!(value instanceof Tensor) && !needsElements) return lines;
 

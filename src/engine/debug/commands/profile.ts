@@ -4,7 +4,7 @@ import type { GraphNode } from "../../graph/graph.js";
 import { plural } from "../../wording.js";
 import { visitOps } from "../past.js";
 import type { Call } from "./call.js";
-import type { Command, Context, Line, Option } from "./command.js";
+import { type Command, type Context, type Line, NODE_NAME_FILTER, OP_TYPE_FILTER, type Option } from "./command.js";
 import { MICROSECONDS, parseTimeInterval } from "./intervals.js";
 import { limited, rowLimit, sortedBy, styled, table } from "./layout.js";
 import { requireStarted } from "./tensors.js";
@@ -135,8 +135,8 @@ export const listProfile: Command = {
   summary: "Time each op of this run in TensorStep's executor",
   options: [
     { flags: "-d --device_name_filter", value: "REGEX", help: "only nodes whose device in the graph matches" },
-    { flags: "-n --node_name_filter", value: "REGEX", help: "only nodes whose name matches" },
-    { flags: "-t --op_type_filter", value: "REGEX", help: "only ops whose type matches" },
+    NODE_NAME_FILTER,
+    OP_TYPE_FILTER,
     { flags: "-f --file_path_filter", value: "REGEX", help: "only nodes whose file matches" },
     { flags: "--min_lineno", value: "N", help: "only nodes from this line on" },
     { flags: "--max_lineno", value: "N", help: "only nodes before this line" },

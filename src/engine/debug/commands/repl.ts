@@ -1,18 +1,17 @@
 import { explain, UserError } from "../../errors.js";
 import { type DebugEvent, INIT_RUN, runLabel } from "../../graph/events.js";
-import { describeValue } from "../../tensor/format.js";
 import { isBad } from "../../tensor/value.js";
 import { listOf, withCommas } from "../../wording.js";
 import type { Backend } from "../backend.js";
 import { Controller, type Stop } from "../controller.js";
 import { Remarks } from "../find.js";
 import { type Reading, Scope } from "../scope.js";
-import { describeFailure, describeFirstBad, describeStop, GENERATED_FEEDS_CAVEAT } from "../sentences.js";
+import { describeFailure, describeStop, GENERATED_FEEDS_CAVEAT } from "../sentences.js";
 import { explainEvent, within } from "../why/explain.js";
 import { causeLines, chainLines } from "../why/explanation.js";
 import { type Context, isMove, type Line, type Move } from "./command.js";
 import { execute, namesValue, perform, recognize } from "./interpreter.js";
-import { styled } from "./layout.js";
+import { describeReading, styled } from "./layout.js";
 import { formatLocation } from "./nodes.js";
 import { evaluateLine, showReading } from "./printing.js";
 import { Settings } from "./settings.js";
@@ -152,11 +151,12 @@ async function evaluateBare(line: string, context: Context): Promise<Line[]> {
 }
 
 function valueLines(role: string, readings: readonly Reading[]): Line[] {
-  const lines = readings.slice(0, VALUES_SHOWN).map(({ name, value, note }) => {
-    const firstBad = describeFirstBad(value);
-    const remarks = `${firstBad ? `; the first is ${firstBad}` : ""}${note ? ` (${note})` : ""}`;
-    return styled(isBad(value) ? "red" : undefined, `  ${role.padEnd(7)}${name} = ${describeValue(value)}${remarks}`);
-  });
+  const lineOf = (reading: Reading): Line =>
+    styled(
+      isBad(reading.value) ? "red" : undefined,
+      `  ${role.padEnd(7)}${reading.name} = ${describeReading(reading)}`,
+    );
+  const lines = readings.slice(0, VALUES_SHOWN).map(lineOf);
   const more = readings.length - lines.length;
   return more > 0 ? [...lines, styled("dim", `  … and ${withCommas(more)} more`)] : lines;
 }

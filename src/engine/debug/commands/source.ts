@@ -6,7 +6,7 @@ import type { GraphNode } from "../../graph/graph.js";
 import { listOf, plural, withCommas } from "../../wording.js";
 import type { Backend, SourceFile } from "../backend.js";
 import { type Call, unquoted } from "./call.js";
-import type { Command, Context, Line } from "./command.js";
+import { type Command, type Context, type Line, NODE_NAME_FILTER } from "./command.js";
 import { limited, rowLimit, styled, table } from "./layout.js";
 import { listTensors } from "./listing.js";
 import { measureCosts, TIME_UNIT, timeFormatOf, WHOSE_TIME } from "./profile.js";
@@ -109,7 +109,7 @@ export const printSource: Command = {
     { flags: "-t --tensors", help: "show this run's tensors instead of the nodes" },
     { flags: "-b --init_line --line_begin", value: "N", help: "start at this line" },
     { flags: "-m --max_elements_per_line", value: "N", help: "at most N of them for a line (10)" },
-    { flags: "-n --node_name_filter", value: "REGEX", help: "only nodes whose name matches" },
+    NODE_NAME_FILTER,
     { flags: "--cost_type", value: "KIND", help: "show each node's time", choices: ["exec_time", "op_time"] },
     TIME_UNIT,
   ],

@@ -6,7 +6,7 @@ import { evaluateText } from "../expression/evaluate.js";
 import { type HistoryRow, historyOf, thinned } from "../history.js";
 import type { Sighting, TensorFilter } from "../run-log.js";
 import { type Call, unquoted } from "./call.js";
-import type { Command, Context, Line, Option } from "./command.js";
+import { type Command, type Context, type Line, NODE_NAME_FILTER, OP_TYPE_FILTER, type Option } from "./command.js";
 import { limited, type Row, rowLimit, sortedBy, styled, table } from "./layout.js";
 import { type ListedTensor, type Listing, listTensors } from "./listing.js";
 import type { Settings } from "./settings.js";
@@ -95,8 +95,8 @@ export const listTensorsCommand: Command = {
   options: [
     { flags: "-f --tensor_filter", value: "FILTER", help: "only tensors that pass it", choices: filterNames },
     EXCLUDE_NODES,
-    { flags: "-n --node_name_filter", value: "REGEX", help: "only nodes whose name matches" },
-    { flags: "-t --op_type_filter", value: "REGEX", help: "only ops whose type matches" },
+    NODE_NAME_FILTER,
+    OP_TYPE_FILTER,
     { flags: "-s --sort_by", value: "KEY", help: "sort by", choices: Object.keys(SORT_KEYS) },
     { flags: "-r --reverse", help: "sort the other way" },
   ],
