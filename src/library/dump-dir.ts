@@ -1,4 +1,6 @@
+import { readdirSync } from "node:fs";
 import { UserError } from "../engine/errors.js";
+import { locateDump } from "../engine/formats/dump/locate.js";
 import { listV1Dump, readCoreMetadata, readEventFile, readGraphFile } from "../engine/formats/dump/v1-folder.js";
 import { parseEndpoint } from "../engine/graph/graph.js";
 import type { AttrValue, GraphDef, NodeDef } from "../engine/graph/messages.js";
@@ -6,6 +8,7 @@ import { didYouMean } from "../engine/wording.js";
 import { finishNow } from "../engine/work.js";
 import { DebugTensorDatum, type DumpedTensor } from "./debug-tensor-datum.js";
 import { Partition, type WalkOptions } from "./partition.js";
+import { startMatcher } from "./patterns.js";
 
 export interface CoreMetadata {
   readonly globalStep: number;
@@ -52,6 +55,7 @@ export class DebugDumpDir {
     { partitionGraphs = [], validate = true }: DebugDumpDirOptions = {},
   ) {
     const listing = finishNow(listV1Dump(dumpRoot));
+    requireOneRun(dumpRoot);
     const messageIn = (path: string): string => readEventFile(path, (event) => event.log_message?.message ?? "");
     this.deviceNames = listing.devices;
     this.dumpedTensorData = listing.tensors.map((file) => new DebugTensorDatum(file));
@@ -150,10 +154,10 @@ export class DebugDumpDir {
     predicate: (datum: DebugTensorDatum, tensor: DumpedTensor) => boolean,
     { firstN = 0, deviceName, excludeNodeNames }: FindOptions = {},
   ): DebugTensorDatum[] {
-    const excluded = excludeNodeNames ? new RegExp(excludeNodeNames) : undefined;
+    const isExcluded = excludeNodeNames ? startMatcher(excludeNodeNames) : undefined;
     const found: DebugTensorDatum[] = [];
     for (const datum of this.onDevice(this.dumpedTensorData, deviceName)) {
-      if (excluded && datum.nodeName.search(excluded) === 0) continue;
+      if (isExcluded?.(datum.nodeName)) continue;
       if (predicate(datum, datum.getTensor()) && found.push(datum) === firstN) break;
     }
     return found;
@@ -248,6 +252,17 @@ export class DebugDumpDir {
       }
     }
   }
+}
+
+/** Any other folder would read as a dump with no tensors, in which `find` finds nothing wrong. */
+function requireOneRun(folder: string): void {
+  const { format } = locateDump(folder) ?? {};
+  if (format === "tfdbg v1 session root")
+    throw new UserError(`${folder} holds a dump for each run. Open one of its run_… folders.`);
+  if (format === "Debugger V2 dump")
+    throw new UserError(`${folder} is a Debugger V2 dump. Read it with DebugDataReader.`);
+  if (!format && readdirSync(folder).length > 0)
+    throw new UserError(`${folder} is not a tfdbg dump: it holds no _tfdbg_ file. Open the folder of a file:// URL.`);
 }
 
 function coreMetadataIn(path: string): CoreMetadata {

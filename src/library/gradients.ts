@@ -3,9 +3,10 @@ import { UserError } from "../engine/errors.js";
 import { addGradients } from "../engine/gradients/add-gradients.js";
 import { formatEndpoint, parseEndpoint } from "../engine/graph/graph.js";
 import { listOf } from "../engine/wording.js";
-import type { DebugDumpDir } from "./dump-dir.js";
 import type { DumpedTensor } from "./debug-tensor-datum.js";
+import type { DebugDumpDir } from "./dump-dir.js";
 import { type Graph, modelOf, replaceModel } from "./graph.js";
+import { startMatcher } from "./patterns.js";
 
 type Names = string | readonly string[];
 
@@ -70,8 +71,7 @@ export class GradientsDebugger {
 
   /** The pattern must match at the start of a name such as `dense/Relu:0`. */
   watchGradientsByTensorNames(pattern: string | RegExp): this {
-    const expression = new RegExp(pattern);
-    this.watch.tests.push((name) => name.search(expression) === 0);
+    this.watch.tests.push(startMatcher(pattern));
     return this;
   }
 

@@ -44,7 +44,14 @@ export class OpError extends Error {
   }
 }
 
-/** Joins the watches. For the rest, `later` wins. */
+/** Joins the watches, and either signal ends the run. For the rest, `later` wins. */
 export function mergeOptions(earlier: RunOptions | undefined, later: RunOptions | undefined): RunOptions {
-  return { ...earlier, ...later, watches: [...(earlier?.watches ?? []), ...(later?.watches ?? [])] };
+  const signals = [earlier?.signal, later?.signal].filter((signal) => signal !== undefined);
+  return {
+    ...earlier,
+    ...later,
+    watches: [...(earlier?.watches ?? []), ...(later?.watches ?? [])],
+    globalStep: later?.globalStep ?? earlier?.globalStep,
+    signal: signals.length > 1 ? AbortSignal.any(signals) : signals[0],
+  };
 }

@@ -1,6 +1,15 @@
 import { EmbeddedBackend } from "../engine/backends/embedded/backend.js";
-import type { Backend, ChangeTarget, EventSource, Produced, RunRequest, Sources } from "../engine/debug/backend.js";
+import type {
+  Backend,
+  ChangeTarget,
+  EventSource,
+  GradientRequest,
+  Produced,
+  RunRequest,
+  Sources,
+} from "../engine/debug/backend.js";
 import { GraphSources } from "../engine/debug/graph-sources.js";
+import type { Reading } from "../engine/debug/scope.js";
 import type { State } from "../engine/executor/state.js";
 import type { DebugEvent, NamedValue, OpEvent, RunEnd } from "../engine/graph/events.js";
 import type { GraphNode } from "../engine/graph/graph.js";
@@ -108,6 +117,14 @@ export class SessionBackend implements Backend {
   async change(target: ChangeTarget, value: Tensor): Promise<void> {
     await this.inner.change(target, value);
     this.revision++;
+  }
+
+  gradient(request: GradientRequest): Promise<Reading> {
+    return this.inner.gradient(request);
+  }
+
+  tensorOfKey(key: string): ChangeTarget | undefined {
+    return this.inner.tensorOfKey(key);
   }
 
   get hasChanges(): boolean {

@@ -1,11 +1,12 @@
 import { UserError } from "../engine/errors.js";
 import { convert } from "../engine/tensor/convert.js";
-import { type DType, isComplex, kindOf, lanesOf } from "../engine/tensor/dtype.js";
+import { type DType, DTYPES, isComplex, kindOf, lanesOf } from "../engine/tensor/dtype.js";
 import { describeValue, formatElements } from "../engine/tensor/format.js";
 import { tensorFromLiteral } from "../engine/tensor/literal.js";
 import { formatShape, sizeOf } from "../engine/tensor/shape.js";
 import { Tensor as EngineTensor } from "../engine/tensor/tensor.js";
 import { bytesOf, textOf } from "../engine/tensor/text.js";
+import { didYouMean } from "../engine/wording.js";
 
 export type TypedArray =
   | Float32Array
@@ -51,8 +52,12 @@ export class Tensor {
   /** Copies the values. Plain numbers are float32 unless `dtype` says otherwise. */
   static from(values: TensorLike, options: { dtype?: DType; shape?: readonly number[] } = {}): Tensor {
     try {
-      const tensor = engineTensorFrom(values, options.dtype);
+      const { dtype } = options;
+      if (dtype !== undefined && !Object.hasOwn(DTYPES, dtype))
+        throw new UserError(`there is no dtype "${dtype}".${didYouMean(String(dtype), Object.keys(DTYPES))}`);
+      const tensor = engineTensorFrom(values, dtype);
       const { shape = tensor.shape } = options;
+      if (!Array.isArray(shape)) throw new UserError("its shape must be a list of sizes, such as [2, 3].");
       if (sizeOf(shape) === tensor.size && shape.every((size) => Number.isInteger(size) && size >= 0))
         return publicTensor(tensor.reshape([...shape]));
       throw new UserError(`its ${tensor.size} elements do not fill the shape [${shape.join(",")}].`);
@@ -125,6 +130,8 @@ export function engineTensorFrom(values: TensorLike, dtype?: DType): EngineTenso
   }
   let first: unknown = values;
   while (Array.isArray(first)) first = first[0];
+  if (ArrayBuffer.isView(first))
+    throw new UserError("a typed array cannot be a row of a list. Pass one flat array to Tensor.from, with a shape.");
   return tensorFromLiteral(values, dtype ?? DTYPE_OF_SCALAR[typeof first]);
 }
 

@@ -3,11 +3,9 @@ import { Tensor as EngineTensor } from "../engine/tensor/tensor.js";
 import { registerCallback } from "../engine/watches/callback-sink.js";
 import { checkWatch, EVERY_NODE, NO_SLOT } from "../engine/watches/watch.js";
 import type { Graph, Operation } from "./graph.js";
+import { compile, type Pattern } from "./patterns.js";
 import type { RunOptions } from "./run-types.js";
 import { publicTensor, type Tensor } from "./tensor.js";
-
-/** A string is matched from the start of a name, as by Python's `re.match`. A `RegExp` is used as it is. */
-export type Pattern = string | RegExp;
 
 export interface DebugOpOptions {
   /** `DebugIdentity` by default. */
@@ -115,6 +113,7 @@ function watchMatches(
   const expressions = patterns.map((pattern) => (pattern ? compile(pattern) : undefined));
   const passes = (texts: readonly string[]): boolean =>
     expressions.every((expression, index) => !expression || texts[index].search(expression) >= 0 === mustMatch);
+  if (!graph?.operations) throw new UserError("This is not a session's graph. Pass session.graph.");
   for (const { name, type, outputs } of graph.operations) {
     outputs.forEach((output, outputSlot) => {
       if (passes([name, type, dtypeName(output)])) addDebugTensorWatch(runOptions, name, { ...options, outputSlot });
@@ -124,12 +123,4 @@ function watchMatches(
 
 function dtypeName({ dtype, isRef }: Operation["outputs"][number]): string {
   return `${dtype ?? ""}${isRef ? "_ref" : ""}`;
-}
-
-function compile(pattern: Pattern): RegExp {
-  try {
-    return typeof pattern === "string" ? new RegExp(`^(?:${pattern})`) : pattern;
-  } catch {
-    throw new UserError(`"${pattern}" is not a regular expression. To match any characters, write ".*".`);
-  }
 }

@@ -41,56 +41,51 @@ function streaming(addresses: string | readonly string[], options: WatchingOptio
   return watcher(() => urls, options);
 }
 
-/** Dumps each run into a folder of its own in `sessionRoot`, which must be empty or new. */
-export class DumpingDebugWrapperSession extends BaseDebugWrapperSession {
-  private readonly watch: Watcher;
-
-  constructor(session: SessionLike, sessionRoot: string, options: WatchingOptions = {}) {
+class WatchingWrapper extends BaseDebugWrapperSession {
+  constructor(
+    session: SessionLike,
+    private readonly watch: Watcher,
+  ) {
     super(session);
-    this.watch = dumping(sessionRoot, options);
   }
 
   protected onRunStart(request: RunRequest): RunOptions {
     return this.watch(this.graph, request);
+  }
+}
+
+class WatchingHook implements SessionRunHook {
+  constructor(private readonly watch: Watcher) {}
+
+  beforeRun(context: SessionRunContext): SessionRunArgs {
+    return { options: this.watch(context.session.graph, context) };
+  }
+}
+
+/** Dumps each run into a folder of its own in `sessionRoot`, which must be empty or new. */
+export class DumpingDebugWrapperSession extends WatchingWrapper {
+  constructor(session: SessionLike, sessionRoot: string, options: WatchingOptions = {}) {
+    super(session, dumping(sessionRoot, options));
   }
 }
 
 /** Streams each run to the EventListeners at `host:port` addresses. */
-export class GrpcDebugWrapperSession extends BaseDebugWrapperSession {
-  private readonly watch: Watcher;
-
+export class GrpcDebugWrapperSession extends WatchingWrapper {
   constructor(session: SessionLike, addresses: string | readonly string[], options: WatchingOptions = {}) {
-    super(session);
-    this.watch = streaming(addresses, options);
-  }
-
-  protected onRunStart(request: RunRequest): RunOptions {
-    return this.watch(this.graph, request);
+    super(session, streaming(addresses, options));
   }
 }
 
 /** `DumpingDebugWrapperSession`, as a hook. */
-export class DumpingDebugHook implements SessionRunHook {
-  private readonly watch: Watcher;
-
+export class DumpingDebugHook extends WatchingHook {
   constructor(sessionRoot: string, options: WatchingOptions = {}) {
-    this.watch = dumping(sessionRoot, options);
-  }
-
-  beforeRun(context: SessionRunContext): SessionRunArgs {
-    return { options: this.watch(context.session.graph, context) };
+    super(dumping(sessionRoot, options));
   }
 }
 
 /** `GrpcDebugWrapperSession`, as a hook. */
-export class GrpcDebugHook implements SessionRunHook {
-  private readonly watch: Watcher;
-
+export class GrpcDebugHook extends WatchingHook {
   constructor(addresses: string | readonly string[], options: WatchingOptions = {}) {
-    this.watch = streaming(addresses, options);
-  }
-
-  beforeRun(context: SessionRunContext): SessionRunArgs {
-    return { options: this.watch(context.session.graph, context) };
+    super(streaming(addresses, options));
   }
 }

@@ -149,6 +149,14 @@ describe("the library's terminal debugger", () => {
     expect(io.text()).toContain("Culprit: root (Sqrt) made NaN in 1 of 2 elements in run 3");
   });
 
+  test("differentiates the run that it holds", async () => {
+    const io = typing("run", "grad(loss, level)[1]");
+    const session = new LocalCLIDebugWrapperSession(await open(), io);
+    await session.run("loss", { x: [10, 100] });
+    await session.close();
+    expect(io.text()).toContain("grad(loss, level)[1]\n-25\n");
+  });
+
   test("a failed op and a filter that throws cost only their own run", async () => {
     const io = typing("run -f broken", "cont", "cont", "run");
     const session = new LocalCLIDebugWrapperSession(await open(), io);

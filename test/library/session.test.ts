@@ -65,6 +65,7 @@ describe("Session", () => {
     [7, {}, /A fetch must be a name/],
     ["loss", { y: 1 }, /feed "y" is not a node/],
     ["loss", { x: [[1], [2, 3]] }, /feed "x" does not fit .* differ in length/],
+    ["loss", { x: [new Float32Array(2)] }, /typed array cannot be a row/],
     ["loss", { x: 1, "x:0": 2 }, /fed twice/],
     ["loss", new Map([["x", 1]]), /Feeds must be an object/],
   ])("refuses %s with %o", async (fetches, feeds, message) => {
@@ -108,6 +109,7 @@ describe("Tensor", () => {
   it("refuses what would change a value", () => {
     expect(() => Tensor.from([1.5], { dtype: "int32" })).toThrow(/1.5 is not a whole number/);
     expect(() => Tensor.from([1, 2, 3], { shape: [2, 2] })).toThrow(/do not fill/);
+    expect(() => Tensor.from([1], { dtype: "float" as never })).toThrow(/Did you mean "float32"/);
     expect(() => Tensor.from([1, 2]).item()).toThrow(/not one number/);
   });
 });
@@ -128,6 +130,16 @@ describe("wrappers and hooks", () => {
     await expect(session.run("level/read")).rejects.toThrow(OpError);
     expect(calls).toEqual([[0, "drop"], undefined, [1, "level/read"], "OpError"]);
   });
+
+  it.each([undefined, new AbortController().signal])(
+    "keeps the caller's signal beside a hook's (%#)",
+    async (signal) => {
+      const session = await MonitoredSession.create(await openTank(), {
+        hooks: [{ beforeRun: () => ({ options: { signal } }) }],
+      });
+      await expect(session.run("drop", {}, { signal: AbortSignal.abort() })).rejects.toThrow(/aborted/);
+    },
+  );
 
   it("initializes, then lets hooks feed, fetch and ask to stop", async () => {
     const seen: unknown[] = [];
