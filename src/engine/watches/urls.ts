@@ -10,11 +10,8 @@ export type Destination =
 export function parseDebugUrl(url: string, cwd = "."): Destination {
   const [, scheme = "", rest] = /^(\w+):\/\/(.+)$/s.exec(url.trim()) ?? [];
   switch (scheme.toLowerCase()) {
-    case "file": {
-      // tfdbg takes what follows the scheme as it is, while `pathToFileURL` escapes it, and puts "/" before a drive.
-      const isEncoded = /^\/([a-z]:|.*%[\da-f]{2})/i.test(rest);
-      return { scheme: "file", folder: resolve(cwd, isEncoded ? fileURLToPath(url) : rest) };
-    }
+    case "file":
+      return { scheme: "file", folder: resolve(cwd, folderOf(url, rest)) };
     case "grpc": {
       const [, address, path = ""] = /^([^/\s]+:\d+)(\/.*)?$/.exec(rest) ?? [];
       if (address) return { scheme: "grpc", address, path };
@@ -24,5 +21,15 @@ export function parseDebugUrl(url: string, cwd = "."): Destination {
       return { scheme: "memcbk", key: rest };
     default:
       throw new UserError(`"${url}" is not a debug URL. Write file://FOLDER, grpc://HOST:PORT or memcbk://KEY.`);
+  }
+}
+
+/** tfdbg takes what follows the scheme as it is, while `pathToFileURL` escapes it, and puts "/" before a drive. */
+function folderOf(url: string, rest: string): string {
+  try {
+    return /^\/([a-z]:|.*%[\da-f]{2})/i.test(rest) ? fileURLToPath(url) : rest;
+  } catch {
+    // Its "%" starts no escape, so it is part of a name.
+    return rest;
   }
 }
