@@ -111,11 +111,11 @@ export class DebugDataReader {
   }
 
   sourceFiles(): string[] {
-    return this.dump.pythonFiles.map(({ path }) => path);
+    return this.dump.stacks.pythonFiles.map(({ path }) => path);
   }
 
   sourceLines(filePath: string): string[] | undefined {
-    return this.dump.pythonFiles.find(({ path }) => path === filePath)?.lines();
+    return this.dump.stacks.pythonFiles.find(({ path }) => path === filePath)?.lines();
   }
 
   *executions(): Generator<Execution> {
@@ -165,7 +165,7 @@ export class DebugDataReader {
   }
 
   private stackAt(location: string): StackFrame[] {
-    return this.dump
+    return this.dump.stacks
       .stackAt(location)
       .map(({ file, line, functionName }) => ({ filePath: file.path, line, functionName }));
   }

@@ -41,6 +41,24 @@ test("a recorded list of values that is too short is not filled up", async () =>
   expect(await say("run", "pt words")).toContain("cannot be read: 1 elements do not fill the shape [2]");
 });
 
+test.each([
+  ["one record leaves the later files in place", () => [20, 21], "train.py"],
+  ["an unknown number of records leaves no file, rather than a wrong one", (first) => [0, first + 20], undefined],
+])("damage to the source files: %s", async (_, rangeOf, shown) => {
+  const folder = copyOf("growth");
+  const path = v2File(folder, "source_files");
+  const bytes = readFileSync(path);
+  writeFileSync(path, bytes.fill(0xee, ...rangeOf(16 + bytes.readUInt32LE())));
+  const { backend, origin } = await find(folder);
+  expect(backend.sources.locate(origin.node)?.source.name).toBe(shown);
+});
+
+test("a debug URL may hold a % that is no escape", async () => {
+  const folder = join(scratchFolder(), "top 5%be");
+  await runProgram({ ...drainingTank().config, debugUrls: [`file://${folder}`] });
+  expect((await find(folder)).culprit).toMatchObject({ node: "root", run: 3 });
+});
+
 test("a run that was not written to its end is not called clean", async () => {
   const root = scratchFolder();
   const draft = join(root, "incomplete_run_1_0_0123abcd");

@@ -1,4 +1,4 @@
-import { realpathSync, type Stats } from "node:fs";
+import { type Dirent, readdirSync, realpathSync, type Stats } from "node:fs";
 import { type FileHandle, open, readdir, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { messageOf, UserError } from "../errors.js";
@@ -93,6 +93,15 @@ export function decodeText(bytes: Uint8Array, file: string): string {
 export async function listFolder(folder: string): Promise<string[]> {
   try {
     return (await readdir(folder)).sort();
+  } catch (error) {
+    throw fileError(`list the folder ${folder}`, error);
+  }
+}
+
+/** In no order, and with each one's kind. Dumps have too many folders to wait for each. */
+export function entriesIn(folder: string): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
   } catch (error) {
     throw fileError(`list the folder ${folder}`, error);
   }

@@ -26,7 +26,7 @@ import {
   tensorFields,
 } from "./sink.js";
 
-export const DEFAULT_DUMP_BUDGET_MB = 10_240;
+const DEFAULT_DUMP_BUDGET_MB = 10_240;
 /** A file takes at least a block of the disk, and a loop can write millions of small ones. */
 const BLOCK_BYTES = 4096;
 /** File systems allow 255 bytes, and the slot, debug op and time take up to this many. */

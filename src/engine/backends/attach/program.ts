@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debug/backend.js";
-import type { PythonFile, PythonFrame } from "../../formats/dump/v2-dump.js";
+import type { PythonFile, PythonFrame } from "../../formats/dump/v2-stacks.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { PythonSources } from "../replay/python-sources.js";
 import { Executor } from "./executor.js";
@@ -110,11 +110,10 @@ export class AttachedProgram implements Executors, Sources {
         stack.map(({ path, line, functionName }) => ({ file: fileAt(path), line, functionName })),
       );
     const recorded = {
-      folder: this.cwd,
       pythonFiles: [...files.values()],
       pythonFrames: [...frames.values()].flat(),
       stackAt: (node: string) => [...(frames.get(node) ?? [])],
     };
-    return (this.python = new PythonSources(recorded, ({ name }) => name, this.cwd, "attached program"));
+    return (this.python = new PythonSources(recorded, this.cwd, ({ name }) => name, this.cwd, "attached program"));
   }
 }

@@ -2,7 +2,7 @@ import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Backend, EventSource, Interest, Produced, RunRequest, Sources } from "../../debug/backend.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
-import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { NOT_RECORDED } from "../../formats/dump/values.js";
 import { isBad } from "../../tensor/value.js";
 import { finishNow, finishPolitely, Pacer, type Work } from "../../work.js";
 import { Memory } from "./memory.js";

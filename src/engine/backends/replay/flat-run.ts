@@ -1,5 +1,5 @@
 /** Plays one `Session.run`, linking each recorded tensor to its inputs through the nodes that were not watched. */
-import { DAMAGED, NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { DAMAGED, NOT_RECORDED } from "../../formats/dump/values.js";
 import { isVariable } from "../../graph/control-flow.js";
 import type { NamedValue, OpEvent, RunEnd } from "../../graph/events.js";
 import { parseEndpoint } from "../../graph/graph.js";

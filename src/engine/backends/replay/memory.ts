@@ -1,5 +1,5 @@
 import { Map as PersistentMap } from "immutable";
-import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { NOT_RECORDED } from "../../formats/dump/values.js";
 import type { OpEvent } from "../../graph/events.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isAbsent, isBad, type Value } from "../../tensor/value.js";

@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debug/backend.js";
-import type { PythonFile, PythonFrame, V2Dump } from "../../formats/dump/v2-dump.js";
+import type { PythonCode, PythonFile, PythonFrame } from "../../formats/dump/v2-stacks.js";
 import { fileKey, isSameFile } from "../../formats/same-file.js";
 import type { GraphNode } from "../../graph/graph.js";
 
@@ -54,12 +54,13 @@ export class PythonSources implements Sources {
   private readonly nearby: readonly string[];
 
   constructor(
-    private readonly dump: Pick<V2Dump, "folder" | "pythonFiles" | "pythonFrames" | "stackAt">,
+    private readonly code: PythonCode,
+    private readonly folder: string,
     private readonly locationOf: (node: GraphNode) => string | undefined,
     cwd: string,
     private readonly noun = "dump",
   ) {
-    this.nearby = [resolve(cwd), dump.folder, dirname(dump.folder), dirname(dirname(dump.folder))];
+    this.nearby = [resolve(cwd), folder, dirname(folder), dirname(dirname(folder))];
   }
 
   locate(node: GraphNode): SourceLocation | undefined {
@@ -85,7 +86,7 @@ export class PythonSources implements Sources {
   bind(source: string, line: number): LineBinding {
     // A link may have another name than its target.
     const names = [source, fileKey(source)].map(looseName);
-    const namesakes = this.dump.pythonFiles.filter(({ path }) => names.includes(looseName(path)));
+    const namesakes = this.code.pythonFiles.filter(({ path }) => names.includes(looseName(path)));
     const files = namesakes.filter((file) => {
       const { path, generated } = this.sourceOf(file);
       const text = file.lines().join("\n");
@@ -100,21 +101,21 @@ export class PythonSources implements Sources {
       };
     }
     const isHere = (frame: PythonFrame | undefined): boolean => frame?.line === line && files.includes(frame.file);
-    if (![...this.dump.pythonFrames].some(isHere))
+    if (![...this.code.pythonFrames].some(isHere))
       return { refusal: `No op in the ${this.noun} was made on this line.` };
     const inLibrary = isLibrary(files[0]);
     return { line, matches: (node) => (inLibrary ? this.stackOf(node).some(isHere) : isHere(this.ownFrame(node))) };
   }
 
   generated(): readonly SourceFile[] {
-    return this.dump.pythonFiles.map((file) => this.sourceOf(file)).filter(({ generated }) => generated);
+    return this.code.pythonFiles.map((file) => this.sourceOf(file)).filter(({ generated }) => generated);
   }
 
   /** Innermost first. */
   private stackOf(node: GraphNode): readonly PythonFrame[] {
     const location = this.locationOf(node) ?? "";
     let stack = this.stacks.get(location);
-    if (!stack?.length) this.stacks.set(location, (stack = this.dump.stackAt(location).reverse()));
+    if (!stack?.length) this.stacks.set(location, (stack = this.code.stackAt(location).reverse()));
     return stack;
   }
 
@@ -135,7 +136,7 @@ export class PythonSources implements Sources {
     const recorded = /^[\\/]{2}/.test(file.path) ? [] : [file.path];
     const path = name.endsWith(".py") ? [...recorded, ...elsewhere].find((place) => holdsText(place, text)) : undefined;
     const copy = (): string => text || `# The ${this.noun} holds no copy of ${JSON.stringify(file.path)}.`;
-    source = path ? { name, path } : { name, generated: { key: `${this.dump.folder}#${file.path}`, text: copy } };
+    source = path ? { name, path } : { name, generated: { key: `${this.folder}#${file.path}`, text: copy } };
     this.shown.set(file, source);
     return source;
   }

@@ -69,7 +69,7 @@ export class Notices {
   }
 }
 
-export function describeDamage({ path, offset, length, isTorn }: Damage): string {
+function describeDamage({ path, offset, length, isTorn }: Damage): string {
   return isTorn
     ? `${path} ends in mid-record, as when a program is killed. Its last ${plural(length, "byte")} were skipped.`
     : `${path} is damaged at byte ${withCommas(offset)}. ${plural(length, "byte")} were skipped, and the rest is read.`;

@@ -1,5 +1,5 @@
 /** Tensors that were not recorded, and what can still be said of them. */
-import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { NOT_RECORDED } from "../../formats/dump/values.js";
 import { type ArgSignature, opSignature, type OpSignature } from "../../graph/op-registry.js";
 import { dtypeOfCode, isInexact } from "../../tensor/dtype.js";
 import { countBad, NONE_BAD } from "../../tensor/health.js";

@@ -9,7 +9,7 @@ import type { CoreMetadataJson } from "../../formats/dump/event.js";
 import type { DumpLocation } from "../../formats/dump/locate.js";
 import * as folders from "../../formats/dump/v1-folder.js";
 import { DEBUG_OPS, watchedValueIn } from "../../formats/dump/v1-values.js";
-import { DAMAGED } from "../../formats/dump/v2-values.js";
+import { DAMAGED } from "../../formats/dump/values.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import type { GraphDef, NodeDef } from "../../graph/messages.js";
 import { buildMessage, graphSchema } from "../../graph/schema.js";

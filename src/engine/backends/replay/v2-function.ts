@@ -3,7 +3,7 @@
  * their traces is not. Calls are not recorded, so callees are fitted in where they were built or their results are used.
  */
 import type { TracedGraph } from "../../formats/dump/v2-dump.js";
-import { NOT_RECORDED } from "../../formats/dump/v2-values.js";
+import { NOT_RECORDED } from "../../formats/dump/values.js";
 import type { Frame, OpEvent, Site } from "../../graph/events.js";
 import { isAbsent, isBad, type Value } from "../../tensor/value.js";
 import type { Draft } from "./memory.js";

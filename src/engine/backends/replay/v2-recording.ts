@@ -61,7 +61,7 @@ export class V2Recording implements Recording {
   ) {
     this.dump = new V2Dump(folder, notices.onDamage);
     this.plans = new Plans(this.dump);
-    this.sources = new PythonSources(this.dump, (node) => this.plans.locationOf(node), cwd);
+    this.sources = new PythonSources(this.dump.stacks, folder, (node) => this.plans.locationOf(node), cwd);
   }
 
   get threads(): readonly string[] | undefined {

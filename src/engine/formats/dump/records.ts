@@ -14,6 +14,8 @@ export interface Damage {
   readonly length: number;
   /** The file ends in mid-record. */
   readonly isTorn?: boolean;
+  /** Otherwise nothing shows how many records were lost. */
+  readonly isOneRecord?: boolean;
 }
 
 /** Reads record after record through a small window, and holds no file open. The file may grow, or not be there yet. */
@@ -64,7 +66,9 @@ export class RecordReader {
         }
       }
       this.position = this.nextHeaderAfter(offset);
-      this.onDamage({ path: this.path, offset, length: this.position - offset });
+      const skipped = this.position - offset;
+      const isOneRecord = length >= 0 && skipped === HEADER_BYTES + length + FOOTER_BYTES;
+      this.onDamage({ path: this.path, offset, length: skipped, isOneRecord });
     }
   }
 
@@ -74,7 +78,7 @@ export class RecordReader {
       try {
         return decode(this);
       } catch {
-        this.onDamage({ path: this.path, offset: this.offset, length: this.position - this.offset });
+        this.onDamage({ path: this.path, offset: this.offset, length: this.position - this.offset, isOneRecord: true });
       }
     }
     return undefined;

@@ -1,12 +1,12 @@
 /** What is in the folder of a tfdbg v1 dump. Listing it opens no file. */
-import { type Dirent, readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join, sep } from "node:path";
 import { messageOf, UserError } from "../../errors.js";
 import type { GraphDef } from "../../graph/messages.js";
 import { decodeMessage, graphSchema } from "../../graph/schema.js";
 import type { Work } from "../../work.js";
 import { isDraft } from "../drafts.js";
-import { fileError } from "../files.js";
+import { entriesIn, fileError } from "../files.js";
 import { type CoreMetadataJson, decodeEvent, type Event } from "./event.js";
 import * as names from "./v1-names.js";
 
@@ -32,14 +32,6 @@ export interface V1Listing {
 
 const FILES_PER_YIELD = 1000;
 
-function entriesOf(folder: string): Dirent[] {
-  try {
-    return readdirSync(folder, { withFileTypes: true });
-  } catch (error) {
-    throw fileError(`list the folder ${folder}`, error);
-  }
-}
-
 function stamped(folder: string, name: string): StampedFile {
   return { path: join(folder, name), timestamp: Number(/_(\d+)(-\d+)?$/.exec(name)?.[1] ?? 0) };
 }
@@ -50,7 +42,7 @@ function byTime(a: StampedFile & { clash?: number }, b: StampedFile & { clash?: 
 
 /** Files of other names, such as a file manager leaves, are passed over. */
 export function* listV1Dump(root: string): Work<V1Listing> {
-  const top = entriesOf(root).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const top = entriesIn(root).sort((a, b) => (a.name < b.name ? -1 : 1));
   const filesNamed = (prefix: string): StampedFile[] =>
     top.filter((entry) => entry.name.startsWith(prefix) && entry.isFile()).map(({ name }) => stamped(root, name));
   let count = 0;
@@ -64,7 +56,7 @@ export function* listV1Dump(root: string): Work<V1Listing> {
     const scopes = [""];
     for (const scope of scopes) {
       const folder = join(root, deviceEntry.name, scope, ".");
-      for (const entry of entriesOf(folder)) {
+      for (const entry of entriesIn(folder)) {
         if (++count % FILES_PER_YIELD === 0) yield;
         const { name } = entry;
         if (entry.isDirectory()) scopes.push(`${scope}${name}/`);
@@ -89,7 +81,7 @@ export function* listV1Dump(root: string): Work<V1Listing> {
 
 /** The folders of a session root, in order of time. */
 export function listRunFolders(root: string): (StampedFile & { readonly counter: number })[] {
-  return entriesOf(root)
+  return entriesIn(root)
     .flatMap((entry) => {
       const parsed = entry.isFile() ? undefined : names.parseRunFolderName(entry.name);
       return parsed ? [{ ...parsed, path: join(root, entry.name) }] : [];
@@ -99,7 +91,7 @@ export function listRunFolders(root: string): (StampedFile & { readonly counter:
 
 /** The runs that TensorStep began to write here, and has not finished. */
 export function listDrafts(root: string): string[] {
-  return entriesOf(root).flatMap((entry) => (entry.isDirectory() && isDraft(entry.name) ? entry.name : []));
+  return entriesIn(root).flatMap((entry) => (entry.isDirectory() && isDraft(entry.name) ? entry.name : []));
 }
 
 /** Reads a file's event, and takes from it what it should hold. */

@@ -2,7 +2,7 @@
 
 export const METADATA_PREFIX = "_tfdbg_";
 export const CORE_METADATA_PREFIX = "_tfdbg_core_metadata_";
-export const DEVICE_PREFIX = "_tfdbg_device_";
+const DEVICE_PREFIX = "_tfdbg_device_";
 export const GRAPH_PREFIX = "_tfdbg_graph_";
 export const FETCHES_INFO_FILE = "_tfdbg_fetches_info_";
 export const FEED_KEYS_INFO_FILE = "_tfdbg_feed_keys_info_";

@@ -4,7 +4,7 @@ import { dtypeOfCode } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Value } from "../../tensor/value.js";
 import { readEventFile, type TensorFile } from "./v1-folder.js";
-import { countsOf, NOT_RECORDED, tensorIn, UNINITIALIZED } from "./v2-values.js";
+import { countsOf, NOT_RECORDED, tensorIn, UNINITIALIZED } from "./values.js";
 
 /** The most telling first. */
 export const DEBUG_OPS = ["DebugIdentity", "DebugNumericSummary", "DebugNanCount"];

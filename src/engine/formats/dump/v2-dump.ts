@@ -1,14 +1,15 @@
-/** A Debugger V2 folder: its file sets, and the graphs and Python stacks that their traces refer to. */
-import { readdirSync, statSync } from "node:fs";
+/** A Debugger V2 folder: its file sets, and the graphs that their traces refer to. */
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../../errors.js";
-import { bytesOf, byteStringOf, textOf } from "../../tensor/text.js";
+import { byteStringOf } from "../../tensor/text.js";
 import { listOf, printable } from "../../wording.js";
 import { finishNow, type Work } from "../../work.js";
-import { fileError } from "../files.js";
+import { entriesIn } from "../files.js";
 import { V2_FILE } from "./locate.js";
 import { type Damage, RecordReader } from "./records.js";
-import { type DebugEventMessage, decodeDebugEvent, frameIdsIn } from "./v2-messages.js";
+import { type DebugEventMessage, decodeDebugEvent, eventsIn } from "./v2-messages.js";
+import { V2Stacks } from "./v2-stacks.js";
 
 export interface TracedGraph {
   readonly id: string;
@@ -53,19 +54,6 @@ export interface Probe {
   readonly index: number;
 }
 
-export interface PythonFile {
-  readonly path: string;
-  readonly host: string;
-  /** Empty if TensorFlow could not read the file. */
-  lines(): string[];
-}
-
-export interface PythonFrame {
-  readonly file: PythonFile;
-  readonly line: number;
-  readonly functionName: string;
-}
-
 /** The six files of one process. */
 export interface FileSet {
   /** Their common path, up to the last dot. */
@@ -74,14 +62,6 @@ export interface FileSet {
   readonly startTime: number;
   readonly runId: string;
   readonly tensorFlowVersion: string;
-}
-
-interface Catalogues {
-  readonly graphs: RecordReader;
-  readonly frames: RecordReader;
-  readonly sources: RecordReader;
-  /** Frames name a file by its position, so a damaged record leaves a hole. */
-  readonly files: (PythonFile | undefined)[];
 }
 
 /** No op has more. A count beyond it is damage, and must not size an array. */
@@ -95,17 +75,18 @@ export class V2Dump {
   readonly graphs = new Map<string, TracedGraph>();
   /** The debug modes of the records that have been read. */
   readonly modes = new Set<number>();
-  private readonly catalogues: Catalogues[] = [];
-  private readonly frames = new Map<string, PythonFrame>();
+  readonly stacks: V2Stacks;
+  private readonly graphFiles: RecordReader[] = [];
   private readonly underConstruction: TracedGraph[] = [];
   private created = 0;
-  private hasReadStacks = false;
 
   /** It knows nothing until `refresh` has run. */
   constructor(
     readonly folder: string,
     readonly onDamage: (damage: Damage) => void,
-  ) {}
+  ) {
+    this.stacks = new V2Stacks(onDamage);
+  }
 
   static read(folder: string, onDamage: (damage: Damage) => void): V2Dump {
     const dump = new V2Dump(folder, onDamage);
@@ -118,9 +99,12 @@ export class V2Dump {
     const isFirst = this.fileSets.length === 0;
     this.findFileSets();
     if (isFirst) this.requireOneRun();
-    this.hasReadStacks = false;
-    for (const { graphs } of this.catalogues) {
-      for (let event; (event = graphs.read(decodeDebugEvent)); yield) this.addToGraphs(event);
+    this.stacks.refresh();
+    for (const file of this.graphFiles) {
+      for (const event of eventsIn(file)) {
+        this.addToGraphs(event);
+        yield;
+      }
     }
   }
 
@@ -137,7 +121,7 @@ export class V2Dump {
   }
 
   get tornTails(): Damage[] {
-    return this.catalogues.flatMap(({ graphs }) => graphs.tornTail ?? []);
+    return this.graphFiles.flatMap(({ tornTail }) => tornTail ?? []);
   }
 
   /** In seconds, by the last records. The files' own times change when a dump is copied. */
@@ -148,7 +132,7 @@ export class V2Dump {
       for (const suffix of ["execution", "graph_execution_traces"]) {
         const tail = new RecordReader(`${set.prefix}.${suffix}`, () => {});
         tail.position = Math.max(0, (statSync(tail.path, { throwIfNoEntry: false })?.size ?? 0) - TAIL_BYTES);
-        readAll(tail, (event) => (time = Math.max(time, event.wall_time)));
+        for (const event of eventsIn(tail)) time = Math.max(time, event.wall_time);
       }
     }
     return time;
@@ -190,51 +174,16 @@ export class V2Dump {
     return (op.probes[slot] ??= { op, slot, mode, index: op.graph.probeCount++ });
   }
 
-  get pythonFiles(): PythonFile[] {
-    this.readStacks();
-    return this.catalogues.flatMap(({ files }) => files.filter((file) => file !== undefined));
-  }
-
-  get pythonFrames(): Iterable<PythonFrame> {
-    this.readStacks();
-    return this.frames.values();
-  }
-
-  /** Outermost first. Frames that were lost are left out. */
-  stackAt(location: string): PythonFrame[] {
-    this.readStacks();
-    try {
-      return frameIdsIn(bytesOf(location)).flatMap((id) => this.frames.get(id) ?? []);
-    } catch {
-      return [];
-    }
-  }
-
   private findFileSets(): void {
-    let names: string[];
-    try {
-      names = readdirSync(this.folder);
-    } catch (error) {
-      throw fileError(`list the folder ${this.folder}`, error);
-    }
-    const stems = new Set(names.flatMap((name) => V2_FILE.exec(name)?.[1] ?? []));
+    const stems = new Set(entriesIn(this.folder).flatMap(({ name }) => V2_FILE.exec(name)?.[1] ?? []));
     const found = [...stems]
       .filter((stem) => !this.fileSets.some(({ prefix }) => prefix === join(this.folder, stem)))
       .map((stem) => this.fileSetOf(stem))
-      .sort((a, b) => a.startTime - b.startTime);
+      .sort((a, b) => a.startTime - b.startTime || (a.prefix < b.prefix ? -1 : 1));
     for (const set of found) {
-      const files: Catalogues["files"] = [];
-      const sources = new RecordReader(`${set.prefix}.source_files`, (damage) => {
-        files.push(undefined);
-        this.onDamage(damage);
-      });
       this.fileSets.push(set);
-      this.catalogues.push({
-        graphs: this.reader(set, "graphs"),
-        frames: this.reader(set, "stack_frames"),
-        sources,
-        files,
-      });
+      this.graphFiles.push(this.reader(set, "graphs"));
+      this.stacks.addFileSet(set.prefix);
     }
   }
 
@@ -282,30 +231,9 @@ export class V2Dump {
     }
     return op;
   }
-
-  private readStacks(): void {
-    if (this.hasReadStacks) return;
-    this.hasReadStacks = true;
-    for (const { frames, sources, files } of this.catalogues) {
-      readAll(sources, ({ source_file: source }) => {
-        const text = source?.lines.map(byteStringOf).join("\n") ?? "";
-        const lines = (): string[] => (text === "" ? [] : textOf(text).split("\n"));
-        files.push(source ? { path: source.file_path, host: source.host_name, lines } : undefined);
-      });
-      readAll(frames, ({ stack_frame_with_id: frame }) => {
-        const place = frame?.file_line_col;
-        const file = place && files[place.file_index];
-        if (file) this.frames.set(frame.id, { file, line: place.line, functionName: place.func });
-      });
-    }
-  }
 }
 
 /** A copy that outlives the record, and can be a key. An absent field is decoded as an empty list. */
 export function keptLocation(codeLocation: Uint8Array): string {
   return codeLocation.length > 0 ? byteStringOf(codeLocation) : "";
-}
-
-function readAll(reader: RecordReader, take: (event: DebugEventMessage) => void): void {
-  for (let event; (event = reader.read(decodeDebugEvent));) take(event);
 }

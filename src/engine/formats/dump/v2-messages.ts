@@ -2,9 +2,10 @@
 import type protobuf from "protobufjs";
 import type { Int64, TensorProto } from "../../graph/messages.js";
 import { decodeMessage, defineMessages } from "../../graph/schema.js";
+import type { RecordReader } from "./records.js";
 
 // A code location is a kilobyte of ids that is seldom looked at, so it stays bytes until then.
-export const debugEventSchema = defineMessages(`
+const debugEventSchema = defineMessages(`
   message DebugMetadata { string tensorflow_version = 1; string file_version = 2; string tfdbg_run_id = 3; }
   message SourceFile { string file_path = 1; string host_name = 2; repeated bytes lines = 3; }
   message StackFrameWithId {
@@ -77,6 +78,11 @@ let debugEventType: protobuf.Type | undefined;
 /** Its byte fields are views of the record. */
 export function decodeDebugEvent({ data }: { readonly data: Uint8Array }): DebugEventMessage {
   return decodeMessage((debugEventType ??= debugEventSchema("DebugEvent")), data);
+}
+
+/** From the reader's position to the end of what has been written. */
+export function* eventsIn(reader: RecordReader): Generator<DebugEventMessage> {
+  for (let event; (event = reader.read(decodeDebugEvent));) yield event;
 }
 
 /** Outermost first. */

@@ -5,7 +5,8 @@ import { absent, type Value } from "../../tensor/value.js";
 import type { RecordReader } from "./records.js";
 import { type FileSet, keptLocation, MAX_OUTPUTS, type Probe, type TracedGraph, type V2Dump } from "./v2-dump.js";
 import { type DebugEventMessage, decodeDebugEvent } from "./v2-messages.js";
-import { MODES, NOT_RECORDED, summaryIn, valueIn } from "./v2-values.js";
+import { MODES, summaryIn, valueIn } from "./v2-values.js";
+import { NOT_RECORDED } from "./values.js";
 
 export interface Trace {
   readonly probe: Probe;

@@ -1,11 +1,9 @@
 /** What each `tensor_debug_mode` says of a tensor. */
-import { messageOf } from "../../errors.js";
 import type { TensorProto } from "../../graph/messages.js";
 import { dtypeOfCode } from "../../tensor/dtype.js";
-import { type BadCounts, NONE_BAD } from "../../tensor/health.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Absent, absent, type Summary, type Value } from "../../tensor/value.js";
-import { recordedTensor } from "./event.js";
+import type { Absent, Summary, Value } from "../../tensor/value.js";
+import { countsOf, DAMAGED, NOT_RECORDED, tensorIn } from "./values.js";
 
 export const MODES = {
   NO_TENSOR: 1,
@@ -16,17 +14,10 @@ export const MODES = {
   FULL_TENSOR: 7,
 } as const;
 
-export const NOT_RECORDED = absent("not recorded");
-export const UNINITIALIZED = absent("uninitialized");
-export const DAMAGED = absent("its record is damaged");
 const MAX_SHAPE_RANK = 6;
 
 export function modeName(mode: number): string {
   return Object.entries(MODES).find(([, code]) => code === mode)?.[0] ?? `mode ${mode}`;
-}
-
-export function countsOf(nan: number, posInf: number, negInf: number): BadCounts {
-  return nan + posInf + negInf === 0 ? NONE_BAD : { nan, posInf, negInf };
 }
 
 /** Reads the float64 vector of a mode that keeps no elements. Its first entry is the tensor's id. */
@@ -53,16 +44,6 @@ export function summaryIn(mode: number, vector: ArrayLike<number>, length = vect
     }
     default:
       return NOT_RECORDED;
-  }
-}
-
-/** A tensor that cannot be read costs only itself. */
-export function tensorIn(proto: TensorProto): Tensor | Absent {
-  try {
-    const tensor = recordedTensor(proto);
-    return tensor instanceof Tensor ? tensor : UNINITIALIZED;
-  } catch (error) {
-    return absent(`cannot be read: ${messageOf(error)}`);
   }
 }
 
