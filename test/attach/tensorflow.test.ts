@@ -108,6 +108,17 @@ describe.each([
     await run.losses();
   });
 
+  test("goes on when a program drops its gates while they hold", async () => {
+    const editor = await attach({ nodes: [{ name: "root", condition: "run == 3" }] });
+    const run = train({ wrapper: GATED, address: editor.address, steps: 4, ungates: 2 });
+    expect([await editor.outcome(), await editor.evaluate("out")]).toEqual([
+      "breakpoint",
+      expect.stringMatching(/1 NaN/),
+    ]);
+    await editor.ask("continue");
+    await run.losses();
+  });
+
   test("finds the culprit from muted summaries", async () => {
     const editor = await attach({ filters: ["culprit"] });
     const watch = {

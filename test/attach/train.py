@@ -45,10 +45,12 @@ def train(job, target=""):
         session.run(tf.global_variables_initializer())
         options = {"watch_fn": lambda *_: tf_debug.WatchOptions(**job["watch"])} if "watch" in job else {}
         wrapped = getattr(tf_debug, job["wrapper"])(session, job["address"], **options)
-        for _ in range(job["steps"]):
+        ungated = tf_debug.GrpcDebugWrapperSession(session, job["address"])
+        for index in range(job["steps"]):
             if job.get("waits"):
                 input()
-            report(str(wrapped.run([loss, step], {x: [1.0, 2.0]})[0]))
+            runner = wrapped if index < job.get("ungates", job["steps"]) else ungated
+            report(str(runner.run([loss, step], {x: [1.0, 2.0]})[0]))
 
 
 def start_worker(addresses, index):

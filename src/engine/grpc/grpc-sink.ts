@@ -13,7 +13,7 @@ import {
   watchKeyName,
 } from "../watches/sink.js";
 import { graphChunks, tensorChunks } from "./chunks.js";
-import { EVENT_LISTENER, type EventReply, GATE } from "./service.js";
+import { EVENT_LISTENER, type EventReply, GATE, MAX_MESSAGE_BYTES } from "./service.js";
 
 const CONNECT_SECONDS = 10;
 
@@ -30,6 +30,8 @@ export class GrpcSink implements Sink {
   private stream!: ClientDuplexStream<Event, EventReply>;
   /** Is aborted, with the reason to give, once nothing more can be sent. */
   private readonly over = new AbortController();
+  /** As in TensorFlow, each wait takes one reply, also one that came unasked. */
+  private readonly replies: EventReply[] = [];
   private readonly onAbort = (): void => this.end(this.signal?.reason);
 
   constructor(
@@ -51,14 +53,16 @@ export class GrpcSink implements Sink {
     return (this.memory.gates.get(watchKeyName(key)) ?? GATE.shut) !== GATE.shut;
   }
 
-  publish(datum: Datum, isGated: boolean): Promise<void> {
-    return this.send(tensorChunks(datum), isGated && this.memory.gates.get(watchKeyName(datum)) === GATE.holding);
+  /** A watch that is not gated cannot be shut, but it can be held. */
+  publish(datum: Datum): Promise<void> {
+    return this.send(tensorChunks(datum), this.memory.gates.get(watchKeyName(datum)) === GATE.holding);
   }
 
   async finish(): Promise<void> {
     this.over.signal.throwIfAborted();
     this.stream.end();
     await this.next("status");
+    for (const reply of this.replies.splice(0)) this.obey(reply);
     this.end();
   }
 
@@ -71,7 +75,12 @@ export class GrpcSink implements Sink {
     const { path, requestSerialize, responseDeserialize } = EVENT_LISTENER.SendEvents;
     this.signal?.throwIfAborted();
     this.signal?.addEventListener("abort", this.onAbort);
-    const options = { "grpc.enable_channelz": 0, "grpc.enable_http_proxy": 0 };
+    // One reply may set every gate of a large graph, which takes more than gRPC's usual 4 MiB.
+    const options = {
+      "grpc.enable_channelz": 0,
+      "grpc.enable_http_proxy": 0,
+      "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    };
     this.client = new Client(address, credentials.createInsecure(), options);
     this.stream = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
     const fail = (what: string): void => {
@@ -82,10 +91,7 @@ export class GrpcSink implements Sink {
     this.client.waitForReady(Date.now() + 1000 * CONNECT_SECONDS, (error) => {
       if (error && !this.over.signal.aborted) fail(`did not answer in ${CONNECT_SECONDS} seconds. Check the address`);
     });
-    this.stream.on("data", ({ debug_op_state_changes }: EventReply) => {
-      for (const { node_name: node, output_slot: slot, debug_op: debugOp, state } of debug_op_state_changes)
-        this.memory.gates.set(watchKeyName({ node, slot, debugOp }), state);
-    });
+    this.stream.on("data", (reply: EventReply) => this.replies.push(reply));
     this.stream.on("error", ({ code, details }: ServiceError) => {
       if (this.over.signal.aborted) return;
       fail(code === status.UNAVAILABLE ? "cannot be reached. Start it first" : `ended the stream (${details})`);
@@ -103,8 +109,15 @@ export class GrpcSink implements Sink {
       if (!hasRoom) await this.next("drain");
       hasRoom = this.stream.write(event as Event);
     }
-    if (awaitsReply) await this.next("data");
-    else if (!hasRoom) await this.next("drain");
+    if (awaitsReply) {
+      if (this.replies.length === 0) await this.next("data");
+      this.obey(this.replies.shift() as EventReply);
+    } else if (!hasRoom) await this.next("drain");
+  }
+
+  private obey({ debug_op_state_changes }: EventReply): void {
+    for (const { node_name: node, output_slot: slot, debug_op: debugOp, state } of debug_op_state_changes)
+      if (state !== GATE.unspecified) this.memory.gates.set(watchKeyName({ node, slot, debugOp }), state);
   }
 
   private async next(event: "data" | "drain" | "status"): Promise<void> {

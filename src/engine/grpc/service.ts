@@ -23,8 +23,11 @@ const serviceSchema = defineMessages(`
   }
 `);
 
+/** Graphs and tensors come in chunks of 4 MB. Stacks, source files and replies come whole, and TensorFlow sets them no limit. */
+export const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
+
 /** What a gated watch does. `holding` sends its tensor, and waits for a reply. */
-export const GATE = { shut: 1, open: 2, holding: 3 } as const;
+export const GATE = { unspecified: 0, shut: 1, open: 2, holding: 3 } as const;
 
 export interface GateChange {
   state: number;

@@ -158,7 +158,7 @@ export class Publication {
       const value = watched && fits(tap, watched.dtype) ? applyDebugOp(tap.op, watched) : undefined;
       if (!value) continue;
       const datum = { ...key, value, timestamp: nextTimestamp() };
-      for (const sink of sinks) if (!this.isAbandoned) await sink.publish(datum, tap.op.isGated);
+      for (const sink of sinks) if (!this.isAbandoned) await sink.publish(datum);
     }
   }
 

@@ -32,7 +32,7 @@ export interface Sink {
   begin(header: RunHeader): void | Promise<void>;
   /** Only a gRPC listener can shut a gate. */
   isGateOpen?(key: WatchKey): boolean;
-  publish(datum: Datum, isGated: boolean): void | Promise<void>;
+  publish(datum: Datum): void | Promise<void>;
   /** The run has ended, perhaps at a failed op. */
   finish(): void | Promise<void>;
   /** The run will never end. With `keep`, what was written stays, marked as incomplete. Never throws. */

@@ -4,9 +4,10 @@ import type { CoreMetadataJson } from "../../formats/dump/event.js";
 import { NOT_RECORDED } from "../../formats/dump/values.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
-import type { ReceivedTensor } from "../../grpc/chunks.js";
+import type { ReceivedTensor } from "../../grpc/joiner.js";
 import { GATE } from "../../grpc/service.js";
 import type { Output } from "../../launch.js";
+import { plural } from "../../wording.js";
 import { Memory } from "../replay/memory.js";
 import { Notices } from "../replay/recording.js";
 import type { AttachConfiguration } from "./configuration.js";
@@ -14,7 +15,7 @@ import { type Knowledge, noKnowledge } from "./knowledge.js";
 import { formatAddress, Listener, type Stream } from "./listener.js";
 import { AttachedProgram } from "./program.js";
 import { ReceivedRun } from "./received-run.js";
-import { dismissStandIn, HANDOVER_MS, StandIn } from "./stand-in.js";
+import { dismissStandIn, HANDOVER_MS, notePath, StandIn } from "./stand-in.js";
 
 /** A remote worker's last tensors may still be on their way when the client ends its run. */
 const SETTLE_MS = 50;
@@ -42,7 +43,7 @@ export class AttachBackend implements Backend {
   private readonly memory = new Memory();
   private readonly latest = new Map<GraphNode, OpEvent>();
   private interest: Interest | undefined;
-  private wake: (() => void) | undefined;
+  private readonly sleepers = new Set<() => void>();
   /** How many runs have ended at their client, and wait for their workers' last tensors. */
   private settling = 0;
   private mayBePaused = false;
@@ -79,7 +80,7 @@ export class AttachBackend implements Backend {
       beginRun: (metadata, stream) => this.beginRun(metadata, stream),
       tensor: (tensor, stream) => this.takeTensor(tensor, stream),
       end: (stream, isClean) => this.endStream(stream, isClean),
-      held: () => this.wake?.(),
+      held: () => this.wake(),
       problem: (sentence) => void (this.isClosed || this.notices.tell(sentence)),
       learnt: () => {
         if (this.isClosed) return;
@@ -108,10 +109,10 @@ export class AttachBackend implements Backend {
     return this.once(() => this.advance());
   }
 
-  /** To look ahead, it has to let the run go on to its end. */
+  /** To look ahead, it has to let the run go on to its end. It never waits for long, so that its reader can be interrupted. */
   replayRun(): EventSource {
     const next = this.current?.run.play(this.current.memory.copy());
-    return { next: () => next && this.once(next) };
+    return { next: () => next && this.once(next, { givesUp: true }) };
   }
 
   async produced(node: GraphNode): Promise<Produced | undefined> {
@@ -127,18 +128,32 @@ export class AttachBackend implements Backend {
   setInterest(interest: Interest): void {
     this.interest = interest;
     // A pause shows only as a wish to step that comes while we wait.
-    if (interest.isStepping && this.wake) this.mayBePaused = true;
-    this.wake?.();
+    if (interest.isStepping && this.sleepers.size > 0) this.mayBePaused = true;
+    this.wake();
   }
 
-  /** It always lets the program go on, since it has no way to end it. */
-  close(): void {
+  /** It has no way to end the program. Either way the run in progress is let through, but only a detach serves later ones. */
+  close(leaveRunning = false): void {
     if (this.isClosed) return;
     this.isClosed = true;
-    this.wake?.();
-    const silentMs = this.listener.isConnected ? 0 : performance.now() - this.listener.lastHeard;
-    this.lingering = this.listener.close(1000 * (this.standIn?.seconds ?? 0));
-    this.standIn?.takeOver(silentMs / 1000);
+    this.wake();
+    const { listener, standIn } = this;
+    const silentSeconds = listener.isConnected ? 0 : (performance.now() - listener.lastHeard) / 1000;
+    this.lingering = listener.close(leaveRunning ? 1000 * (standIn?.seconds ?? 0) : 0);
+    if (!leaveRunning) standIn?.dismiss();
+    if (leaveRunning && standIn?.takeOver(silentSeconds)) {
+      this.notices.tell(
+        `So that the program goes on, a small process listens until it has been silent for ` +
+          `${plural(standIn.seconds / 60, "minute")}. To end that process sooner, delete ${notePath(standIn.address)}.`,
+      );
+    } else if (silentSeconds < Infinity) {
+      this.notices.tell("Nothing listens any more. A program that is still running will wait at its next watched run.");
+    }
+  }
+
+  private wake(): void {
+    for (const resolve of this.sleepers) resolve();
+    this.sleepers.clear();
   }
 
   private advance(): DebugEvent | undefined {
@@ -154,31 +169,32 @@ export class AttachBackend implements Backend {
     return event;
   }
 
-  private once(next: () => DebugEvent | undefined): DebugEvent | undefined | Promise<DebugEvent | undefined> {
-    return this.isClosed ? undefined : (next() ?? this.waitFor(next));
+  private once(
+    next: () => DebugEvent | undefined,
+    { givesUp = false } = {},
+  ): DebugEvent | undefined | Promise<DebugEvent | undefined> {
+    return this.isClosed ? undefined : (next() ?? this.waitFor(next, givesUp));
   }
 
-  private async waitFor(next: () => DebugEvent | undefined): Promise<DebugEvent | undefined> {
+  private async waitFor(next: () => DebugEvent | undefined, givesUp: boolean): Promise<DebugEvent | undefined> {
     this.mayBePaused = false;
     let pauseTimer: NodeJS.Timeout | undefined;
-    let givesUp = false;
+    let hasGivenUp = false;
     const giveUp = (): void => {
-      givesUp = true;
-      this.wake?.();
+      hasGivenUp = true;
+      this.wake();
     };
     try {
-      for (;;) {
+      while (!hasGivenUp) {
+        if (givesUp || this.mayBePaused) pauseTimer ??= setTimeout(giveUp, PAUSE_MS);
         // While a run settles, the next must not start, or its workers' tensors could not be told apart.
         this.listener.release({ inMidRun: this.settling > 0 });
-        await new Promise<void>((resolve) => (this.wake = resolve));
+        await new Promise<void>((resolve) => this.sleepers.add(resolve));
         const event = this.isClosed ? undefined : next();
         if (event || this.isClosed) return event;
-        if (givesUp) break;
-        if (this.mayBePaused) pauseTimer ??= setTimeout(giveUp, PAUSE_MS);
       }
     } finally {
       clearTimeout(pauseTimer);
-      this.wake = undefined;
     }
     const [run, index] = [this.current?.run.number ?? 0, Number.MAX_SAFE_INTEGER];
     return { kind: "op", status: "running", run, index, node: WAITING, thread: 0, inputs: [], outputs: [] };
@@ -215,13 +231,13 @@ export class AttachBackend implements Backend {
   private takeTensor(tensor: ReceivedTensor, stream: Stream): void {
     const run = this.runOfStream.get(stream) ?? this.newest;
     if (run && !run.hasEnded && !this.isClosed) run.add(tensor, this.sources.threadOf(tensor.device));
-    this.wake?.();
+    this.wake();
   }
 
   private endStream(stream: Stream, isClean: boolean): void {
     const run = this.runOfStream.get(stream);
     if (!run || this.isClosed) return;
-    if (!isClean) this.notices.tell(`The program's connection was lost in run ${run.number}.`);
+    if (!isClean) this.notices.tell(`The program's stream broke off in run ${run.number}.`);
     // Gated watches have all been answered, so nothing of theirs is under way.
     if (this.listener.workersQuietMs === undefined || run.executor?.isGated) return this.endRun(run, isClean);
     this.settling++;
@@ -249,6 +265,6 @@ export class AttachBackend implements Backend {
         );
       }
     }
-    this.wake?.();
+    this.wake();
   }
 }

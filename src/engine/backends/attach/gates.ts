@@ -19,9 +19,6 @@ export function watchesIn({ node: nodes }: GraphDef): GraphWatch[] {
   });
 }
 
-/** The state of a gate that another listener may have set. */
-export const UNKNOWN = 0;
-
 /**
  * A program's gated watches. They change only between runs: TensorFlow looks at a gate again after sending its tensor,
  * so a change in mid-run could leave an op waiting for a reply that is not owed.
@@ -35,14 +32,17 @@ export class Gates {
     return (this.states.get(watchKeyName(key)) ?? GATE.open) !== GATE.open;
   }
 
-  /** Returns the changes that make all of the graph's gates hold. */
+  /**
+   * Returns the changes that make all of the graph's gates hold. TensorFlow also waits at a watch that is not gated, if
+   * another graph left its gate holding, so such a gate is opened.
+   */
   learn(graph: GraphDef): GateChange[] {
-    const watches = watchesIn(graph);
-    for (const watch of watches) {
-      if (watch.isGated) this.states.set(watchKeyName(watch), GATE.holding);
-      else this.states.delete(watchKeyName(watch));
-    }
-    return watches.filter(({ isGated }) => isGated).map((watch) => changeOf(watchKeyName(watch), GATE.holding));
+    return watchesIn(graph).flatMap((watch) => {
+      const [key, state] = [watchKeyName(watch), watch.isGated ? GATE.holding : GATE.open];
+      if (!watch.isGated && !this.states.has(key)) return [];
+      this.states.set(key, state);
+      return [changeOf(key, state)];
+    });
   }
 
   /** Returns only what differs. TensorFlow logs an error for a gate that is shut twice. */

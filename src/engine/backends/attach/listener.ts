@@ -12,19 +12,18 @@ import { messageOf, UserError } from "../../errors.js";
 import type { CoreMetadataJson, Event } from "../../formats/dump/event.js";
 import { type GraphDef, numberOf } from "../../graph/messages.js";
 import { decodeMessage, graphSchema } from "../../graph/schema.js";
-import { ChunkJoiner, type ReceivedGraph, type ReceivedTensor } from "../../grpc/chunks.js";
+import { ChunkJoiner, metadataOf, type ReceivedGraph, type ReceivedTensor } from "../../grpc/joiner.js";
 import {
   type CallTraceback,
   type DebuggedSourceFiles,
   EVENT_LISTENER,
   type EventReply,
   GATE,
+  MAX_MESSAGE_BYTES,
 } from "../../grpc/service.js";
 import { Gates } from "./gates.js";
 import { kindOfRun, type Knowledge } from "./knowledge.js";
 
-/** Graphs and tensors come in chunks of 4 MB. Only stacks and source files come whole. */
-const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
 /** A closing listener gives up a stream only after this much silence, at least. */
 const MIN_PATIENCE_MS = 5000;
 const NO_CHANGES: EventReply = { debug_op_state_changes: [] };
@@ -52,7 +51,7 @@ export interface Receiver {
   gateStates(): (node: string) => number;
   beginRun(metadata: CoreMetadataJson, stream: Stream): void;
   tensor(tensor: ReceivedTensor, stream: Stream): void;
-  /** `isClean` unless the connection was lost. */
+  /** `isClean` unless the connection was lost, or a tensor never came whole. */
   end(stream: Stream, isClean: boolean): void;
   /** The knowledge has grown. */
   learnt(): void;
@@ -86,7 +85,7 @@ export class Listener {
   /** For how many milliseconds the remote workers have sent nothing. `undefined` if there are none. */
   get workersQuietMs(): number | undefined {
     const workers = [...this.streams].filter(({ isWorker }) => isWorker);
-    const quiet = workers.map(({ joiner, heardAt }) => (joiner.isWaiting ? 0 : performance.now() - heardAt));
+    const quiet = workers.map(({ joiner, heardAt }) => (joiner.bytes > 0 ? 0 : performance.now() - heardAt));
     return workers.length > 0 ? Math.min(...quiet) : undefined;
   }
 
@@ -158,20 +157,23 @@ export class Listener {
   }
 
   private serve(call: Stream["call"]): void {
-    const stream: Stream = { call, joiner: new ChunkJoiner(), earlyGraphs: [], heardAt: 0 };
+    const bytesInAll = (): number => [...this.streams].reduce((sum, { joiner }) => sum + joiner.bytes, 0);
+    const stream: Stream = { call, joiner: new ChunkJoiner(bytesInAll), earlyGraphs: [], heardAt: 0 };
     this.streams.add(stream);
     const end = (isClean: boolean): void => {
       if (!this.streams.delete(stream)) return;
       this.lastHeard = performance.now();
-      this.receiver.end(stream, isClean);
+      const isWhole = stream.joiner.bytes === 0;
+      stream.joiner.clear();
+      this.receiver.end(stream, isClean && isWhole);
     };
     call.on("data", (event: Event) => {
       this.lastHeard = stream.heardAt = performance.now();
       try {
         if (this.streams.has(stream)) this.take(event, stream);
       } catch (error) {
-        const details = `The stream is not tfdbg's: ${messageOf(error)}`;
-        this.receiver.problem(`${details}. It was closed.`);
+        const details = `TensorStep closed a stream, as ${messageOf(error)}.`;
+        this.receiver.problem(details);
         call.emit("error", { code: status.INVALID_ARGUMENT, details });
       }
     });
@@ -195,7 +197,7 @@ export class Listener {
       const graph = stream.joiner.addGraph(event.graph_def as Uint8Array);
       if (graph) this.takeGraph(graph, stream);
     } else if (event.what === "log_message") {
-      const metadata = JSON.parse(event.log_message?.message ?? "") as CoreMetadataJson;
+      const metadata = metadataOf(event);
       stream.kind = this.newestKind = kindOfRun(metadata);
       for (const graph of stream.earlyGraphs.splice(0)) this.learnGraph(stream.kind, graph);
       this.receiver.beginRun(metadata, stream);
@@ -205,7 +207,7 @@ export class Listener {
 
   /** Alone, a session sends its graphs before the metadata. In a cluster they follow it, each from its own worker. */
   private takeGraph(graph: ReceivedGraph, stream: Stream): void {
-    const changes = this.gates.learn(decodeMessage<GraphDef>(graphSchema("GraphDef"), graph.graphDef));
+    const changes = this.gates.learn(decodeGraph(graph));
     const isRunning = [...this.streams].some(({ kind }) => kind !== undefined);
     stream.isWorker = stream.kind === undefined && isRunning && !graph.device.startsWith("/job:localhost/");
     if (stream.kind !== undefined || stream.isWorker)
@@ -237,6 +239,14 @@ export class Listener {
     this.holds.push({ stream, isRunStart });
     if (this.isClosing) this.release();
     else this.receiver.held();
+  }
+}
+
+function decodeGraph({ graphDef }: ReceivedGraph): GraphDef {
+  try {
+    return decodeMessage(graphSchema("GraphDef"), graphDef);
+  } catch {
+    throw new Error("its graph is damaged");
   }
 }
 

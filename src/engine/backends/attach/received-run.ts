@@ -2,7 +2,7 @@ import type { CoreMetadataJson } from "../../formats/dump/event.js";
 import { watchedValue } from "../../formats/dump/v1-values.js";
 import type { DebugEvent, OpEvent, RunEnd } from "../../graph/events.js";
 import { parseEndpoint } from "../../graph/graph.js";
-import type { ReceivedTensor } from "../../grpc/chunks.js";
+import type { ReceivedTensor } from "../../grpc/joiner.js";
 import { isInexact } from "../../tensor/dtype.js";
 import { countBad } from "../../tensor/health.js";
 import { Tensor } from "../../tensor/tensor.js";

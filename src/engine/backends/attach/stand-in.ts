@@ -11,7 +11,6 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { deserialize, serialize } from "node:v8";
 import { GATE } from "../../grpc/service.js";
-import { UNKNOWN } from "./gates.js";
 import { type Knowledge, noKnowledge } from "./knowledge.js";
 import { type Address, Listener } from "./listener.js";
 
@@ -19,7 +18,7 @@ const NOTE_VERSION = 1;
 const POLL_MS = 100;
 export const HANDOVER_MS = 5000;
 
-function notePath({ port }: Address): string {
+export function notePath({ port }: Address): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tensorstep", `stand-in-${port}`);
 }
 
@@ -36,7 +35,8 @@ function readNote(address: Address): Knowledge | undefined {
     const { version, knowledge }: { version: number; knowledge: Knowledge } = deserialize(
       readFileSync(notePath(address)),
     );
-    for (const key of knowledge.gates.keys()) knowledge.gates.set(key, UNKNOWN);
+    // The other listener may have set them since.
+    for (const key of knowledge.gates.keys()) knowledge.gates.set(key, GATE.unspecified);
     if (version === NOTE_VERSION) return knowledge;
   } catch {
     // Without it, the program's tensors are still shown, but not its graph.
@@ -58,7 +58,7 @@ export class StandIn {
   /** `command` must end in a call of `standIn`, with the host, port and seconds that are added to it. */
   constructor(
     private readonly command: readonly string[],
-    private readonly address: Address,
+    readonly address: Address,
     readonly seconds: number,
     private readonly knowledge: Knowledge,
     private readonly warn: (sentence: string) => void,
@@ -85,11 +85,20 @@ export class StandIn {
     this.process.unref();
   }
 
-  /** A program that has been silent for long enough is taken to have ended. */
-  takeOver(silentSeconds: number): void {
+  /** Returns whether it does. A program that has been silent for long enough is taken to have ended. */
+  takeOver(silentSeconds: number): boolean {
+    if (!this.process || silentSeconds >= this.seconds) {
+      this.dismiss();
+      return false;
+    }
+    this.brief();
+    this.process.stdin?.destroy();
+    return true;
+  }
+
+  dismiss(): void {
     if (!this.process) return;
-    if (silentSeconds < this.seconds) this.brief();
-    else rmSync(notePath(this.address), { force: true });
+    rmSync(notePath(this.address), { force: true });
     this.process.stdin?.destroy();
   }
 }
