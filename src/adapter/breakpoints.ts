@@ -1,9 +1,12 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import type { Breakpoint, BreakpointRequest } from "../engine/debug/breakpoints.js";
+import { knowsWholeProgram } from "../engine/debug/commands/operands.js";
 import { type Controller, EXCEPTION_FILTERS, type ExceptionFilter } from "../engine/debug/controller.js";
 import { parseExpression } from "../engine/debug/expression/parse.js";
 import type { Scope } from "../engine/debug/scope.js";
 import { UserError } from "../engine/errors.js";
+import { printableLines } from "../engine/wording.js";
+import { type BreakpointMirror, FUNCTIONS, groupOf } from "./mirror.js";
 import type { ClientSources } from "./sources.js";
 
 export const FILTER_DESCRIPTIONS: readonly (DebugProtocol.ExceptionBreakpointsFilter & { filter: ExceptionFilter })[] =
@@ -31,13 +34,16 @@ export const FILTER_DESCRIPTIONS: readonly (DebugProtocol.ExceptionBreakpointsFi
 type Reply = { breakpoints: DebugProtocol.Breakpoint[] };
 type Options = Omit<BreakpointRequest, "target">;
 
-export function toClientBreakpoint({ id, problem, line }: Breakpoint, client: ClientSources): DebugProtocol.Breakpoint {
-  return {
-    id,
-    verified: problem === undefined,
-    message: problem,
-    line: line === undefined ? undefined : client.toClientLine(line),
-  };
+export function toClientBreakpoint(
+  breakpoint: Breakpoint,
+  { isMuted, backend }: Controller,
+  client: ClientSources,
+): DebugProtocol.Breakpoint {
+  const { id, line, problem } = breakpoint;
+  const message = isMuted ? "The program runs without debugging." : problem;
+  if (message === undefined) return { id, verified: true, line: line && client.toClientLine(line) };
+  const reason = isMuted || knowsWholeProgram(backend) ? "failed" : undefined;
+  return { id, verified: false, message: printableLines(message), reason };
 }
 
 /** The requests that set breakpoints of each kind. */
@@ -45,19 +51,21 @@ export class BreakpointRequests {
   constructor(
     private readonly controller: Controller,
     private readonly client: ClientSources,
+    private readonly mirror: BreakpointMirror,
   ) {}
 
   onLines({ source, breakpoints, lines }: DebugProtocol.SetBreakpointsArguments): Reply {
     const identity = this.client.identify(source, this.controller.backend.sources);
     const wanted = breakpoints ?? lines?.map((line) => ({ line })) ?? [];
-    return this.set(`source ${identity}`, wanted, ({ line }) => ({
+    if (wanted.length > 0) this.client.prefer(identity);
+    return this.set(groupOf(identity), wanted, ({ line }) => ({
       source: identity,
       line: this.client.fromClientLine(line),
     }));
   }
 
   onNodes({ breakpoints }: DebugProtocol.SetFunctionBreakpointsArguments): Reply {
-    return this.set("functions", breakpoints, ({ name }) => ({ pattern: name }));
+    return this.set(FUNCTIONS, breakpoints, ({ name }) => ({ pattern: name }));
   }
 
   onVariables({ breakpoints }: DebugProtocol.SetDataBreakpointsArguments): Reply {
@@ -68,7 +76,11 @@ export class BreakpointRequests {
     const wanted = [...filters, ...filterOptions.map(({ filterId }) => filterId)];
     const known = EXCEPTION_FILTERS.filter((filter) => wanted.includes(filter));
     this.controller.setFilters(known);
-    return { breakpoints: wanted.map((filter) => ({ verified: known.some((candidate) => candidate === filter) })) };
+    const replyTo = (filter: string): DebugProtocol.Breakpoint =>
+      known.some((candidate) => candidate === filter)
+        ? { verified: true }
+        : { verified: false, message: "There is no such filter.", reason: "failed" };
+    return { breakpoints: wanted.map(replyTo) };
   }
 
   private set<Wanted extends object>(
@@ -82,11 +94,8 @@ export class BreakpointRequests {
       hitCondition: one.hitCondition,
       logMessage: one.logMessage,
     }));
-    return {
-      breakpoints: this.controller.breakpoints
-        .set(group, requests)
-        .map((breakpoint) => toClientBreakpoint(breakpoint, this.client)),
-    };
+    const placed = this.mirror.set(this.controller.breakpoints, group, requests);
+    return { breakpoints: placed.map((breakpoint) => toClientBreakpoint(breakpoint, this.controller, this.client)) };
   }
 }
 

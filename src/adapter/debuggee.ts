@@ -1,70 +1,50 @@
-import { BreakpointEvent, Event, ExitedEvent, OutputEvent, TerminatedEvent } from "@vscode/debugadapter";
-import type { DebugProtocol } from "@vscode/debugprotocol";
 import { basename } from "node:path";
-import { checkAttachConfiguration } from "../engine/backends/attach/configuration.js";
-import { openBackend } from "../engine/backends/open.js";
 import type { Backend } from "../engine/debug/backend.js";
 import { Controller, type Stop } from "../engine/debug/controller.js";
 import { Remarks } from "../engine/debug/find.js";
 import { describeFailure } from "../engine/debug/sentences.js";
 import { explain, UserError } from "../engine/errors.js";
 import { type DebugEvent, runLabel } from "../engine/graph/events.js";
-import type { LaunchConfiguration, Output } from "../engine/launch.js";
+import type { LaunchConfiguration } from "../engine/launch.js";
 import { describeValue, formatElements, showsAllElements } from "../engine/tensor/format.js";
 import { Tensor } from "../engine/tensor/tensor.js";
-import { printable, printableLines, withCommas, withoutLinks } from "../engine/wording.js";
+import { printable, withCommas } from "../engine/wording.js";
 import { toClientBreakpoint } from "./breakpoints.js";
-import { Progress } from "./progress.js";
-import type { ClientSources } from "./sources.js";
+import type { Client } from "./client.js";
+import type { Progress } from "./progress.js";
 import { stoppedBody } from "./stops.js";
 
 const SHOWN_ELEMENTS = 100;
+const NOT_STOPPED = {
+  configuring: "The program has not started.",
+  started: "The program is running. Pause it first.",
+  ended: "The program has ended.",
+};
 
-/** The editor, as far as a running program needs it. */
-export interface Client {
-  send(event: DebugProtocol.Event): void;
-  readonly sources: ClientSources;
-  readonly showsProgress: boolean;
-}
+export type Movement = (controller: Controller) => Promise<Stop | undefined>;
 
 /** One launch of a program: it moves the controller, and tells the client what happens. */
 export class Debuggee {
   readonly controller: Controller;
   private lastStop: Stop | undefined;
-  private motion: Promise<void> | undefined;
+  private phase: "configuring" | "started" | "ended" = "configuring";
+  private pausesAtEntry = false;
+  private onPause: (() => void) | undefined;
   private progress: Progress | undefined;
-  private isClosed = false;
-  private hasEnded = false;
+  private closing: Promise<void> | undefined;
   private hasFailed = false;
 
-  static async launch(config: LaunchConfiguration, client: Client, signal: AbortSignal): Promise<Debuggee> {
-    const progress = progressOf(`Loading ${basename(config.program)}`, client);
-    try {
-      const backend = await openBackend(config, outputTo(client), { signal, followsDump: true });
-      if (backend.defaults) client.send(new Event("tensorstep.defaults", backend.defaults));
-      return new Debuggee(backend, config, client);
-    } finally {
-      progress?.end();
-    }
-  }
-
-  static async attach(args: object, client: Client): Promise<Debuggee> {
-    const config = checkAttachConfiguration(args);
-    const { AttachBackend } = await import("../engine/backends/attach/backend.js");
-    const standIn = [process.execPath, process.argv[1], "stand-in"];
-    return new Debuggee(await AttachBackend.open(config, outputTo(client), standIn), config, client);
-  }
-
-  private constructor(
+  constructor(
     readonly backend: Backend,
     readonly config: LaunchConfiguration,
+    noDebug: boolean,
     private readonly client: Client,
   ) {
-    const { notice, program } = outputTo(client);
+    const { notice, program } = client;
     const remarks = new Remarks();
     this.controller = new Controller(backend, {
       notice,
-      log: (text) => client.send(new OutputEvent(`${printableLines(text)}\n`, "console")),
+      log: (text) => notice(text),
       progress: (event) => this.showProgress(event),
       verdict: (verdict) => {
         remarks.add(verdict).forEach(notice);
@@ -72,63 +52,83 @@ export class Debuggee {
         if (verdict.failure) program(`${describeFailure(verdict.failure)}\n`, "stderr");
       },
     });
+    this.controller.isMuted = noDebug;
     this.controller.setIgnored(config.ignore ?? []);
     backend.onNewNodes = () => this.rebindBreakpoints();
   }
 
   requireStop(): Stop {
     if (this.lastStop) return this.lastStop;
-    throw new UserError(this.hasEnded ? "The program has ended." : "The program is running. Pause it first.");
+    throw new UserError(NOT_STOPPED[this.phase]);
+  }
+
+  /** Does nothing the second time. */
+  start(): void {
+    if (this.phase !== "configuring") return;
+    this.phase = "started";
+    this.move((controller) => controller.resume(this.config.stopOnEntry && !controller.isMuted ? "entry" : "continue"));
+    if (this.pausesAtEntry) this.pause();
   }
 
   /** Starts a motion, and reports the stop or the end that it comes to. */
-  move(motion: (controller: Controller) => Promise<Stop | undefined>): void {
-    this.lastStop = undefined;
-    this.progress = progressOf(`Running ${basename(this.config.program)}`, this.client);
-    this.motion = motion(this.controller)
+  move(movement: Movement, { onPause, gotoReason }: { onPause?: () => void; gotoReason?: string } = {}): void {
+    if (this.phase === "ended") return;
+    [this.lastStop, this.onPause] = [undefined, onPause];
+    this.progress = this.client.progress(`Running ${basename(this.config.program)}`, () => this.pause());
+    movement(this.controller)
       .finally(() => this.progress?.end())
-      .then(
-        (stop) => this.arrive(stop),
-        (error) => this.abort(error),
-      );
+      .then((stop) => this.arrive(stop, gotoReason))
+      .catch((error) => this.abort(error));
   }
 
-  rebindBreakpoints(): void {
-    for (const breakpoint of this.controller.breakpoints.rebind()) {
-      this.client.send(new BreakpointEvent("changed", toClientBreakpoint(breakpoint, this.client.sources)));
-    }
-  }
-
-  /** Nothing more is sent to the client after this. */
-  async close(leaveRunning = false): Promise<void> {
-    if (this.isClosed) return;
-    [this.isClosed, this.hasEnded, this.lastStop] = [true, true, undefined];
+  pause(): void {
+    if (this.phase === "configuring") this.pausesAtEntry = true;
+    if (this.phase !== "started" || this.lastStop) return;
+    this.onPause?.();
     this.controller.pause();
-    await this.backend.close?.(leaveRunning);
-    await this.motion;
   }
 
-  private arrive(stop: Stop | undefined): void {
-    if (this.isClosed) return;
-    if (stop) {
-      this.lastStop = stop;
-      this.client.send(new Event("stopped", stoppedBody(stop)));
-    } else {
-      this.showFetches(this.controller.current);
-      this.end(this.backend.exitCode ?? (this.hasFailed ? 1 : 0));
+  takeOverFrom(previous: Debuggee): void {
+    this.controller.takeSettingsFrom(previous.controller);
+    this.rebindBreakpoints();
+  }
+
+  /** No stop is reported after this. It does not wait for the motion, which may be deep in a long read. */
+  close(leaveRunning: boolean): Promise<void> {
+    this.pause();
+    [this.phase, this.lastStop] = ["ended", undefined];
+    this.progress?.end();
+    return (this.closing ??= Promise.resolve(this.backend.close?.(leaveRunning)));
+  }
+
+  private rebindBreakpoints(): void {
+    for (const changed of this.controller.breakpoints.rebind()) {
+      const breakpoint = toClientBreakpoint(changed, this.controller, this.client.sources);
+      this.client.send("breakpoint", { reason: "changed", breakpoint });
     }
+  }
+
+  private arrive(stop: Stop | undefined, gotoReason = "goto"): void {
+    if (this.phase === "ended") return;
+    if (!stop) {
+      this.showFetches(this.controller.current);
+      return this.end(this.backend.exitCode ?? (this.hasFailed ? 1 : 0));
+    }
+    this.lastStop = stop;
+    for (const change of this.client.sources.changesIn(this.backend.sources)) this.client.send("loadedSource", change);
+    this.client.send("stopped", { ...stoppedBody(stop), ...(stop.reason === "goto" && { reason: gotoReason }) });
   }
 
   private abort(error: unknown): void {
-    if (this.isClosed) return;
-    this.client.send(new OutputEvent(`${printableLines(explain(error))}\n`, "stderr"));
+    if (this.phase === "ended") return;
+    this.client.program(`${explain(error)}\n`, "stderr");
     this.end(2);
   }
 
   private end(exitCode: number): void {
-    this.hasEnded = true;
-    this.client.send(new ExitedEvent(exitCode));
-    this.client.send(new TerminatedEvent());
+    [this.phase, this.lastStop] = ["ended", undefined];
+    this.client.send("exited", { exitCode });
+    this.client.terminated();
   }
 
   private showFetches(last: DebugEvent | undefined): void {
@@ -138,7 +138,7 @@ export class Debuggee {
       const elements = hasMore ? `\n${formatElements(value, { limit: SHOWN_ELEMENTS, isMultiline: true })}` : "";
       return `${printable(name)} = ${describeValue(value)}${elements}\n`;
     });
-    this.client.send(new OutputEvent(`Fetched in ${runLabel(last.run)}:\n${lines.join("")}`, "stdout"));
+    this.client.program(`Fetched in ${runLabel(last.run)}:\n${lines.join("")}`, "stdout");
   }
 
   private showProgress({ run }: DebugEvent): void {
@@ -149,15 +149,4 @@ export class Debuggee {
       isCounted ? (100 * run) / runCount : undefined,
     );
   }
-}
-
-function progressOf(title: string, client: Client): Progress | undefined {
-  return client.showsProgress ? new Progress(withoutLinks(printable(title)), (event) => client.send(event)) : undefined;
-}
-
-function outputTo(client: Client): Output {
-  return {
-    program: (text, stream) => client.send(new OutputEvent(printableLines(text), stream)),
-    notice: (text) => client.send(new OutputEvent(`${printableLines(text)}\n`, "console")),
-  };
 }

@@ -40,7 +40,7 @@ export class Frames {
     start = 0,
     levels = 0,
   ): DebugProtocol.StackTraceResponse["body"] {
-    const end = start + Math.min(levels || MAX_FRAMES, MAX_FRAMES);
+    const end = start + (levels || MAX_FRAMES);
     const stackFrames: DebugProtocol.StackFrame[] = [];
     let count = 0;
     for (const row of event ? rowsOf(controller, event) : []) {

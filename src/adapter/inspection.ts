@@ -4,10 +4,12 @@ import { Settings } from "../engine/debug/commands/settings.js";
 import { assign } from "../engine/debug/expression/assign.js";
 import { evaluateText } from "../engine/debug/expression/evaluate.js";
 import { Scope } from "../engine/debug/scope.js";
+import { UserError } from "../engine/errors.js";
 import { formatElements, showsAllElements } from "../engine/tensor/format.js";
 import { Tensor } from "../engine/tensor/tensor.js";
 import { loaded } from "../engine/tensor/value.js";
-import type { Client, Debuggee } from "./debuggee.js";
+import type { Client } from "./client.js";
+import type { Debuggee } from "./debuggee.js";
 import { Frames } from "./frames.js";
 import { type Presented, Variables } from "./variables.js";
 
@@ -17,7 +19,7 @@ const CLIPBOARD_ELEMENTS = 10_000;
 
 /** The requests that look at a stopped program, or change its values. */
 export class Inspection {
-  readonly variables = new Variables();
+  readonly variables = new Variables(() => this.client.showsTypes);
   readonly settings = new Settings();
   private readonly frames: Frames;
 
@@ -35,9 +37,10 @@ export class Inspection {
   }
 
   /** With no frame, the op at the stop. */
-  scopeOf(frameId: number | undefined): Scope {
+  scopeOf(frameId: number | undefined, signal?: AbortSignal): Scope {
     const { event } = this.debuggee().requireStop();
-    return frameId == null ? new Scope(this.debuggee().backend, event) : this.frames.scopeOf(frameId);
+    const scope = frameId === undefined ? new Scope(this.debuggee().backend, event) : this.frames.scopeOf(frameId);
+    return scope.until(signal);
   }
 
   stackTrace({
@@ -47,16 +50,17 @@ export class Inspection {
   }: DebugProtocol.StackTraceArguments): DebugProtocol.StackTraceResponse["body"] {
     const { backend, controller } = this.debuggee();
     const stop = this.debuggee().requireStop();
-    const event = (backend.threads?.length ?? 1) > 1 ? controller.lastEventIn(threadId - 1) : stop.event;
+    const threadCount = backend.threads?.length || 1;
+    if (threadId < 1 || threadId > threadCount) throw new UserError(`There is no thread ${threadId}.`);
+    const event = threadCount > 1 ? controller.lastEventIn(threadId - 1) : stop.event;
     return this.frames.page(controller, event, startFrame, levels);
   }
 
-  async evaluate({
-    expression,
-    frameId,
-    context,
-  }: DebugProtocol.EvaluateArguments): Promise<DebugProtocol.EvaluateResponse["body"]> {
-    const scope = this.scopeOf(frameId);
+  async evaluate(
+    { expression, frameId, context }: DebugProtocol.EvaluateArguments,
+    signal: AbortSignal,
+  ): Promise<DebugProtocol.EvaluateResponse["body"]> {
+    const scope = this.scopeOf(frameId, signal);
     const reading = await evaluateText(expression, scope);
     const asOperand = reading.name && scope.knows(reading.name) ? `\`${reading.name}\`` : `(${expression})`;
     const { value: summary, ...rest } = await this.variables.present(reading, asOperand, scope);
@@ -72,7 +76,7 @@ export class Inspection {
     const { sources } = this.client;
     const typed = (text.split("\n")[line === undefined ? 0 : sources.fromClientLine(line) - 1] ?? "").slice(
       0,
-      column - sources.firstColumn,
+      Math.max(0, column - sources.firstColumn),
     );
     const completions = completeLine(typed, this.debuggee().backend, this.settings);
     const targets = completions.map(({ label, text, replaces, kind, detail }) => ({
@@ -80,14 +84,17 @@ export class Inspection {
       text,
       detail,
       type: kind,
-      start: column - replaces,
+      start: sources.firstColumn + typed.length - replaces,
       length: replaces,
     }));
     return { targets };
   }
 
-  async setVariable({ variablesReference, name, value }: DebugProtocol.SetVariableArguments): Promise<Presented> {
-    const { expression, scope } = await this.variables.locate(variablesReference, name);
+  async setVariable(
+    { variablesReference, name, value }: DebugProtocol.SetVariableArguments,
+    signal: AbortSignal,
+  ): Promise<Presented> {
+    const { expression, scope } = await this.variables.locate(variablesReference, name, signal);
     const changed = await this.change(expression, value, scope);
     await this.variables.refresh(variablesReference);
     return changed;

@@ -1,8 +1,13 @@
-import { TensorStepSession } from "./session.js";
+import { Connection } from "./connection.js";
+import { Session } from "./session.js";
 
 /** Serves one debug session on the standard streams. The process ends with the session. */
 export function serveDebugging(): void {
-  const session = new TensorStepSession();
-  process.on("SIGTERM", () => session.shutdown());
-  session.start(process.stdin, process.stdout);
+  // A client that has gone is the session's business: an attached program may still need this process.
+  process.stdout.removeAllListeners("error");
+  const session = new Session(new Connection(process.stdin, process.stdout), (fault) => {
+    if (fault) console.error(fault);
+    process.exit(fault ? 2 : 0);
+  });
+  process.on("SIGTERM", () => void session.end());
 }

@@ -7,7 +7,7 @@ import { describeFirstBad, describeStop, GENERATED_FEEDS_CAVEAT } from "../engin
 import { explainEvent, within } from "../engine/debug/why/explain.js";
 import { causeLines, chainLines } from "../engine/debug/why/explanation.js";
 import { UserError } from "../engine/errors.js";
-import { runLabel } from "../engine/graph/events.js";
+import { type OpEvent, runLabel } from "../engine/graph/events.js";
 import { listOf, printableLines } from "../engine/wording.js";
 
 const SECONDARY_SHOWN = 2;
@@ -20,7 +20,7 @@ const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
   difference: "Difference",
 };
 
-export function threadIdOf({ event }: Stop): number {
+function threadIdOf({ event }: Stop): number {
   return (event.kind === "op" ? (event.thread ?? 0) : 0) + 1;
 }
 
@@ -41,39 +41,47 @@ export function stoppedBody(stop: Stop): DebugProtocol.StoppedEvent["body"] {
   };
 }
 
+/** The pop-up at an exception. When `signal` aborts, it has what was found until then. */
 export async function exceptionInfo(
   stop: Stop,
   backend: Backend,
   isVSCode: boolean,
+  signal: AbortSignal,
 ): Promise<DebugProtocol.ExceptionInfoResponse["body"]> {
-  const exceptionId = EXCEPTIONS[stop.reason];
-  if (!exceptionId || stop.event.kind !== "op") throw new UserError("The program did not stop at an exception.");
-  if (stop.difference) {
-    const message = printableLines(
-      `Outputs shows both tensors. In expressions, "other" is ${stop.difference.other.name}.`,
-    );
-    const description = printableLines(describeStop(stop)) + (isVSCode ? `\n\n${message}` : "");
-    return { exceptionId, description, breakMode: "always", details: { message } };
-  }
-  const { outputs, writes = [] } = stop.event;
+  const { reason, event, difference } = stop;
+  const exceptionId = EXCEPTIONS[reason];
+  if (!exceptionId || event.kind !== "op") throw new UserError("The program did not stop at an exception.");
+  const sentence = printableLines(describeStop(stop));
+  const lines = difference
+    ? [`Outputs shows both tensors. In expressions, "other" is ${difference.other.name}.`]
+    : await detailsOf(event, stop, backend, signal);
+  const text = printableLines(lines.join("\n"));
+  // VS Code's pop-up leaves `message` out, and in `stackTrace` it underlines every name with a slash as a file's path.
+  const description = isVSCode && text ? `${sentence}\n\n${text}` : sentence;
+  return { exceptionId, description, breakMode: "always", details: text ? { message: text } : undefined };
+}
+
+async function detailsOf(event: OpEvent, { verdict }: Stop, backend: Backend, signal: AbortSignal): Promise<string[]> {
+  const { outputs, writes = [] } = event;
   const firstBad = [...outputs, ...writes.map(({ value }) => value)]
     .map(describeFirstBad)
     .find((text) => text !== undefined);
-  const why = await explainEvent(backend, stop.event, within(SECONDS_FOR_WHY));
-  const forward = describeForwardOp(stop.event.node, backend);
-  const secondary = stop.verdict?.secondary.map(({ node }) => node.name) ?? [];
-  const details = [
-    ...notesAt(stop.event, backend),
+  const limit = within(SECONDS_FOR_WHY);
+  const why = await explainEvent(backend, event, {
+    isInterrupted: () => signal.aborted || limit.isInterrupted?.() === true,
+    get ranOut() {
+      return signal.aborted ? undefined : limit.ranOut;
+    },
+  });
+  const forward = describeForwardOp(event.node, backend);
+  const secondary = verdict?.secondary.map(({ node }) => node.name) ?? [];
+  return [
+    ...notesAt(event, backend),
     forward && `It is part of the gradient of ${forward}.`,
     ...causeLines(why),
     firstBad && `The first is ${firstBad}.`,
     ...chainLines(why),
     secondary.length > 0 && `Secondary origins: ${listOf(secondary, SECONDARY_SHOWN)}.`,
     backend.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
-  ];
-  const text = printableLines(details.filter(Boolean).join("\n"));
-  const sentence = printableLines(describeStop(stop));
-  // VS Code's pop-up leaves `message` out, and in `stackTrace` it underlines every name with a slash as a file's path.
-  const description = isVSCode && text ? `${sentence}\n\n${text}` : sentence;
-  return { exceptionId, description, breakMode: "always", details: text ? { message: text } : undefined };
+  ].filter((line): line is string => Boolean(line));
 }

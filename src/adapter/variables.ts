@@ -20,7 +20,7 @@ const CHEAP_BYTES = 64 * 2 ** 20;
 const EAGER_ELEMENTS = 4096;
 
 type Container =
-  | { readonly kind: "scope"; readonly scope: Scope; list(): Promise<DebugProtocol.Variable[]> }
+  | { readonly kind: "scope"; readonly scope: Scope; list(scope: Scope): Promise<DebugProtocol.Variable[]> }
   | {
       readonly kind: "tensor";
       readonly scope: Scope;
@@ -35,6 +35,8 @@ export type Presented = Pick<DebugProtocol.Variable, "value" | "type" | "variabl
 export class Variables {
   private readonly containers = new StopHandles<Container>();
 
+  constructor(private readonly showsTypes = () => true) {}
+
   clear(): void {
     this.containers.clear();
   }
@@ -42,7 +44,7 @@ export class Variables {
   scopes(scope: Scope): DebugProtocol.Scope[] {
     const section = (
       name: string,
-      list: () => Promise<DebugProtocol.Variable[]>,
+      list: (scope: Scope) => Promise<DebugProtocol.Variable[]>,
       expensive = false,
     ): DebugProtocol.Scope => ({
       name,
@@ -52,28 +54,28 @@ export class Variables {
     const variables = scope.backend.variables();
     const bytes = variables.reduce((sum, { value }) => sum + (value instanceof Tensor ? value.byteLength : 0), 0);
     return [
-      { ...section("Outputs", () => this.outputs(scope)), presentationHint: "locals" },
-      { ...section("Inputs", async () => this.tensors(await scope.inputs(), scope)), presentationHint: "arguments" },
+      { ...section("Outputs", (seen) => this.outputs(seen)), presentationHint: "locals" },
+      { ...section("Inputs", async (seen) => this.tensors(await seen.inputs(), seen)), presentationHint: "arguments" },
       section("Attributes", async () => attributeRows(scope)),
       section("Variables", () => this.tensors(scope.variables(), scope), bytes > CHEAP_BYTES),
       section("Run", async () => runRows(scope)),
     ];
   }
 
-  async children({
-    variablesReference,
-    filter,
-    start = 0,
-    count = 0,
-  }: DebugProtocol.VariablesArguments): Promise<DebugProtocol.Variable[]> {
+  async children(
+    { variablesReference, filter, start = 0, count = 0 }: DebugProtocol.VariablesArguments,
+    signal?: AbortSignal,
+  ): Promise<DebugProtocol.Variable[]> {
     const container = this.containers.get(variablesReference);
-    if (container.kind === "scope")
-      return filter === "indexed" ? [] : (await container.list()).slice(start, count ? start + count : undefined);
+    if (container.kind === "scope") {
+      const rows = filter === "indexed" ? [] : await container.list(container.scope.until(signal));
+      return rows.slice(start, count ? start + count : undefined);
+    }
     if (filter === "named") return [];
 
     const { scope, expression, firstRow } = container;
     const tensor = await elementsOf(container.reading);
-    const first = firstRow + Math.max(0, Math.trunc(start));
+    const first = firstRow + start;
     const wantedEnd = Math.min(tensor.shape[0], count > 0 ? first + count : Infinity);
     const end = Math.min(wantedEnd, first + MAX_ROWS);
     const rows: DebugProtocol.Variable[] = [];
@@ -99,21 +101,31 @@ export class Variables {
     const rows = rowCountOf(value);
     return {
       value: describeValue(value) + (reading.note ? ` (${reading.note})` : ""),
-      type: isAbsent(value) ? undefined : formatType(value),
+      type: isAbsent(value) || !this.showsTypes() ? undefined : formatType(value),
       variablesReference:
         rows > 0
-          ? this.containers.add({ kind: "tensor", scope, reading: { ...reading, value }, expression, firstRow: 0 })
+          ? this.containers.add({
+              kind: "tensor",
+              scope: scope.until(undefined),
+              reading: { ...reading, value },
+              expression,
+              firstRow: 0,
+            })
           : 0,
       indexedVariables: rows > 0 ? rows : undefined,
     };
   }
 
   /** The expression for a row of a container, and the scope in which it means that. */
-  async locate(variablesReference: number, name: string): Promise<{ expression: string; scope: Scope }> {
+  async locate(
+    variablesReference: number,
+    name: string,
+    signal: AbortSignal,
+  ): Promise<{ expression: string; scope: Scope }> {
     const container = this.containers.get(variablesReference);
-    const { scope } = container;
+    const scope = container.scope.until(signal);
     if (container.kind === "tensor") return { expression: container.expression + name, scope };
-    const expression = (await container.list()).find((row) => row.name === name)?.evaluateName;
+    const expression = (await container.list(scope)).find((row) => row.name === name)?.evaluateName;
     if (!expression) throw new UserError(`${name} is not a tensor or a variable.`);
     return { expression, scope };
   }

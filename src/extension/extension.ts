@@ -1,4 +1,5 @@
 import type * as vscode from "vscode";
+import { registerConsoleBreakpoints } from "./console-breakpoints.js";
 import { registerDefaultsOffer } from "./defaults-offer.js";
 import { registerGraphView } from "./graph-view.js";
 import { registerHovers } from "./hovers.js";
@@ -16,6 +17,7 @@ export function activate(context: vscode.ExtensionContext): void {
   registerLaunching(context);
   registerPython(context);
   registerDefaultsOffer(context);
+  registerConsoleBreakpoints(context);
   registerHovers(context);
   registerWalkthrough(context);
   registerLanguageClient(context);

@@ -5,30 +5,10 @@ import { describe, expect, it } from "vitest";
 import { Editor } from "../support/editor.js";
 import { constant, drainingTank, node, placeholder, scratchFile, textGraph } from "../support/graphs.js";
 import { ROOT } from "../support/run.js";
+import { countingLoop } from "./support.js";
 
 const EXAMPLES = join(ROOT, "examples");
 const TANK = { program: join(EXAMPLES, "tank"), feeds: { steps: 5 }, runs: 10 };
-
-/** Counts `i` up to `limit` in a Switch/Merge loop. */
-function countingLoop(limit: number) {
-  const frame = { frame_name: 's: "count"' };
-  return textGraph(
-    constant("start", 0),
-    constant("limit", limit),
-    constant("one", 1),
-    node("enter", "Enter", ["start"], frame),
-    node("limit_in", "Enter", ["limit"], { ...frame, is_constant: "b: true" }),
-    node("one_in", "Enter", ["one"], { ...frame, is_constant: "b: true" }),
-    node("i", "Merge", ["enter", "next"]),
-    node("less", "Less", ["i", "limit_in"]),
-    node("cond", "LoopCond", ["less"]),
-    node("switch", "Switch", ["i", "cond"]),
-    node("add", "Add", ["switch:1", "one_in"]),
-    node("next", "NextIteration", ["add"]),
-    node("exit", "Exit", ["switch"]),
-    node("result", "Neg", ["exit"]),
-  );
-}
 
 describe("breakpoints", () => {
   it("bind to the node on any of its lines, and say why when they cannot", async () => {
@@ -335,26 +315,6 @@ describe("a session", () => {
     );
   });
 
-  it("pauses an endless loop, after showing progress", async () => {
-    const editor = await Editor.debug({ program: countingLoop(Infinity).program });
-    await editor.event("progressStart");
-    expect(await editor.move("pause")).toBe("pause");
-    await editor.event("progressEnd");
-    expect(Number(await editor.evaluate("iteration"))).toBeGreaterThan(0);
-  });
-
-  it("pauses inside one huge MatMul", async () => {
-    const { program } = textGraph(constant("a", [1], "DT_FLOAT", [9000, 9000]), node("product", "MatMul", ["a", "a"]));
-    const editor = await Editor.debug({ program }, { nodes: [{ name: "a" }] });
-    await editor.outcome();
-    await editor.ask("continue", { threadId: 1 });
-    expect([await editor.move("pause"), await editor.node(), await editor.scope("Outputs")]).toEqual([
-      "pause",
-      "product",
-      {},
-    ]);
-  });
-
   it("restarts with the edited graph and the same breakpoints", async () => {
     const { config } = drainingTank();
     const editor = await Editor.debug(config, { nodes: [{ name: "root", hitCondition: "2" }] });
@@ -382,43 +342,5 @@ describe("a session", () => {
     const editor = await Editor.debug({ program, stopOnEntry: true });
     await editor.outcome();
     expect((await editor.frames())[0].name).toBe("a\\x1b[31m\\x0a (NoOp)");
-  });
-
-  it("answers every request, in any order and with any arguments", async () => {
-    const editor = await Editor.debug({ ...drainingTank().config, runs: 1e9, stopOnEntry: true });
-    const commands =
-      "continue next stepIn stepOut stepBack pause threads stackTrace scopes variables evaluate completions exceptionInfo source setBreakpoints setFunctionBreakpoints setExceptionBreakpoints setDataBreakpoints dataBreakpointInfo setVariable setExpression restartFrame cancel launch configurationDone readMemory".split(
-        " ",
-      );
-    const number = fc.integer({ min: -2, max: 12 });
-    const text = fc.constantFrom("out", "level[0]", "1 +", "", "[0]");
-    const fields = {
-      threadId: number,
-      frameId: number,
-      variablesReference: number,
-      start: number,
-      count: number,
-      column: number,
-      expression: text,
-      name: text,
-      value: text,
-      text,
-      source: fc.constant({ sourceReference: 3 }),
-      breakpoints: fc.constant([]),
-    };
-    const requests = fc.sample(fc.tuple(fc.constantFrom(...commands), fc.record(fields, { requiredKeys: [] })), {
-      seed: 1,
-      numRuns: 600,
-    });
-    const answers = await Promise.allSettled(requests.map(([command, args]) => editor.ask(command, args)));
-    expect(answers.filter(({ status }) => status === "fulfilled").length).toBeGreaterThan(50);
-    expect((await editor.ask("threads")).threads).toHaveLength(1);
-  });
-
-  it("ends its process on disconnect, even while running", async () => {
-    const editor = await Editor.debug({ program: countingLoop(Infinity).program });
-    const exited = new Promise((resolve) => editor.adapter.on("exit", resolve));
-    await editor.ask("disconnect");
-    expect(await exited).toBe(0);
   });
 });

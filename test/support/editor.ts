@@ -10,28 +10,16 @@ export interface Setup {
   lines?: DebugProtocol.SourceBreakpoint[];
   source?: string;
   nodes?: DebugProtocol.FunctionBreakpoint[];
+  /** What the editor says of itself, beside or in the place of the usual. */
+  client?: Partial<DebugProtocol.InitializeRequestArguments>;
 }
-
-const EVENTS = [
-  "initialized",
-  "stopped",
-  "continued",
-  "terminated",
-  "exited",
-  "output",
-  "breakpoint",
-  "capabilities",
-  "invalidated",
-  "progressStart",
-  "progressUpdate",
-  "progressEnd",
-  "tensorstep.defaults",
-];
 
 /** Talks to the built adapter as an editor does. It is stopped when the test ends. */
 export class Editor extends DebugClient {
   readonly adapter = spawn(process.execPath, [CLI, "dap"], { stdio: ["pipe", "pipe", "inherit"] });
-  readonly events: DebugProtocol.Event[] = [];
+  /** Every response and event, in order. */
+  readonly messages: (DebugProtocol.Response & DebugProtocol.Event)[] = [];
+  readonly exited = new Promise((resolve) => this.adapter.on("close", resolve));
   threadId = 1;
   private readonly unread: DebugProtocol.Event[] = [];
   private wake = () => {};
@@ -39,14 +27,25 @@ export class Editor extends DebugClient {
   constructor() {
     super("node", CLI, "tensorstep");
     this.connect(this.adapter.stdout, this.adapter.stdin);
-    for (const name of EVENTS) {
-      this.on(name, (event) => {
-        this.events.push(event);
-        this.unread.push(event);
-        this.wake();
-      });
-    }
     onTestFinished(() => void this.adapter.kill());
+  }
+
+  /** The base class calls this with each message's text. */
+  dispatch(text: string) {
+    const message = JSON.parse(text);
+    this.messages.push(message);
+    if (message.type === "event") this.unread.push(message);
+    super.dispatch(text);
+    this.wake();
+  }
+
+  get events() {
+    return this.messages.filter(({ type }) => type === "event");
+  }
+
+  /** The number that the next request will have. */
+  get nextSeq(): number {
+    return this.sequence;
   }
 
   /** Launches, sets breakpoints and starts the program. No exception filter is on unless `setup` names it. */
@@ -56,7 +55,9 @@ export class Editor extends DebugClient {
       adapterID: "tensorstep",
       pathFormat: "path",
       supportsVariablePaging: true,
+      supportsVariableType: true,
       supportsProgressReporting: true,
+      ...setup.client,
     });
     await Promise.all([editor.ask((config.request as string) ?? "launch", config), editor.event("initialized")]);
     const source = { path: setup.source ?? config.program };

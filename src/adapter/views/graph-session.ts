@@ -11,8 +11,10 @@ import type { BreakpointSite, Details, Health, OutlineRequests } from "../../eng
 import type { Picture, PictureRequest } from "../../engine/outline/protocol.js";
 import { ModelSubject } from "../../engine/outline/subject.js";
 import type { Debuggee } from "../debuggee.js";
+import type { Turn } from "../dispatcher.js";
 import type { NodeName } from "./protocol.js";
-import type { Views } from "./requests.js";
+import { begin } from "./requests.js";
+import type { RunViews } from "./run.js";
 
 export interface GraphRequests extends OutlineRequests {
   /** The model's file. A recording or a live program has none. */
@@ -31,25 +33,25 @@ export class SessionGraph {
 
   constructor(
     private readonly debuggee: Debuggee,
-    private readonly views: Views,
+    private readonly run: RunViews,
   ) {}
 
   about(): { file?: string } {
     return { file: this.debuggee.backend.model?.file };
   }
 
-  async picture(request: PictureRequest & { isStopped?: boolean }): Promise<Picture> {
-    return this.outline.picture(request, request.isStopped ? await this.runState() : undefined);
+  async picture(request: PictureRequest & { isStopped?: boolean }, turn: Turn): Promise<Picture> {
+    return this.outline.picture(request, request.isStopped ? await this.runState(turn) : undefined);
   }
 
   search(request: Argument<"search">): ReturnType<GraphRequests["search"]> {
     return this.outline.search(request);
   }
 
-  async details(request: Argument<"details"> & { isStopped?: boolean }): Promise<Details> {
+  async details(request: Argument<"details"> & { isStopped?: boolean }, turn: Turn): Promise<Details> {
     const { outline } = this;
     if (!request.isStopped) return outline.details(request);
-    return outline.details(request, await this.runState(outline.nodesInDetails(request.id)));
+    return outline.details(request, await this.runState(turn, outline.nodesInDetails(request.id)));
   }
 
   breakpointSite(request: Argument<"breakpointSite">): BreakpointSite {
@@ -73,38 +75,37 @@ export class SessionGraph {
   }
 
   /** Only the outputs of the `described` nodes are put into words. */
-  private runState(described: readonly GraphNode[] = []): Promise<RunState> {
-    return this.views.interruptibly("Reading the graph's tensors", async (signal) => {
-      const [stop, { backend }, { run }] = [this.debuggee.requireStop(), this.debuggee, this.views];
-      if (this.lastStop?.stop !== stop) this.lastStop = { stop, key: randomUUID() };
-      const log = await run.currentLog(signal);
-      const tensors: { node: GraphNode; health: Health }[] = [];
-      for (const tensor of log.tensors) {
-        // A variable, or a value that the user changed, may no longer be as its op made it.
-        const mayDiffer = backend.hasChanges || isVariable(tensor.node.op);
-        const logged = tensor.badExecutions > 0 ? "bad" : tensor.glimpse.health;
-        tensors.push({ node: tensor.node, health: mayDiffer ? (await run.describe(tensor)).health : logged });
+  private async runState(turn: Turn, described: readonly GraphNode[] = []): Promise<RunState> {
+    const signal = begin("Reading the graph's tensors", turn);
+    const [stop, { backend }, { run }] = [this.debuggee.requireStop(), this.debuggee, this];
+    if (this.lastStop?.stop !== stop) this.lastStop = { stop, key: randomUUID() };
+    const log = await run.currentLog(signal);
+    const tensors: { node: GraphNode; health: Health }[] = [];
+    for (const tensor of log.tensors) {
+      // A variable, or a value that the user changed, may no longer be as its op made it.
+      const mayDiffer = backend.hasChanges || isVariable(tensor.node.op);
+      const logged = tensor.badExecutions > 0 ? "bad" : tensor.glimpse.health;
+      tensors.push({ node: tensor.node, health: mayDiffer ? (await run.describe(tensor)).health : logged });
+    }
+    const outputs = new Map<GraphNode, { text: string; isBad: boolean }[]>();
+    for (const node of described) {
+      const slots: { text: string; isBad: boolean }[] = [];
+      for (const tensor of log.outputsOf(node)) {
+        const { description, health } = await run.describe(tensor);
+        slots[tensor.slot] = { text: description, isBad: health === "bad" };
       }
-      const outputs = new Map<GraphNode, { text: string; isBad: boolean }[]>();
-      for (const node of described) {
-        const slots: { text: string; isBad: boolean }[] = [];
-        for (const tensor of log.outputsOf(node)) {
-          const { description, health } = await run.describe(tensor);
-          slots[tensor.slot] = { text: description, isBad: health === "bad" };
-        }
-        outputs.set(node, slots);
-      }
-      const path = await this.pathAt(stop, signal);
-      return {
-        key: this.lastStop.key,
-        run: runLabel(stop.event.run),
-        current: stop.event.kind === "op" ? stop.event.node : undefined,
-        path: path?.nodes ?? [],
-        reaches: path?.sink && describeSink(path.sink),
-        tensors,
-        outputs,
-      };
-    });
+      outputs.set(node, slots);
+    }
+    const path = await this.pathAt(stop, signal);
+    return {
+      key: this.lastStop.key,
+      run: runLabel(stop.event.run),
+      current: stop.event.kind === "op" ? stop.event.node : undefined,
+      path: path?.nodes ?? [],
+      reaches: path?.sink && describeSink(path.sink),
+      tensors,
+      outputs,
+    };
   }
 
   private async pathAt({ event, verdict }: Stop, signal: AbortSignal): Promise<CulpritPath | undefined> {

@@ -19,6 +19,15 @@ export const MOTION_REQUESTS: ReadonlySet<string> = new Set([
   "tensorstep.run",
 ]);
 
+/** The event that keeps VS Code's list in step with the console's breakpoints. With no `place`, it is to be removed. */
+export interface MirroredBreakpoint {
+  readonly id: number;
+  readonly place?: { readonly pattern: string } | { readonly source: DebugProtocol.Source; readonly line: number };
+  readonly condition?: string;
+  readonly hitCondition?: string;
+  readonly logMessage?: string;
+}
+
 export interface NodeName {
   readonly node: string;
   readonly function?: string;

@@ -18,10 +18,10 @@ export function nodeNamed(backend: Backend, name: NodeName): GraphNode {
   return node;
 }
 
-export function scopeBeside(name: NodeName, { backend, event }: Scope): Scope {
+export function scopeBeside(name: NodeName, { backend, event, signal }: Scope): Scope {
   const node = nodeNamed(backend, name);
   const isRunning = event.kind === "op" && event.node.functionName === node.functionName;
-  return new Scope(backend, event, { node, frame: isRunning ? event.frame : undefined });
+  return new Scope(backend, event, { node, frame: isRunning ? event.frame : undefined }, signal);
 }
 
 function inBrackets(slice = ""): string {

@@ -34,7 +34,7 @@ export class Scope {
     this.entry = waitingEntry ?? (event.kind === "op" ? event : undefined);
   }
 
-  until(signal: AbortSignal): Scope {
+  until(signal: AbortSignal | undefined): Scope {
     return new Scope(this.backend, this.event, this.isTop ? undefined : this.entry, signal);
   }
 
