@@ -1,6 +1,5 @@
 // Finding a NaN from a cold start, and in a long training, beside TensorFlow's own tools. It needs TENSORSTEP_PYTHON.
 import { spawnSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { milliseconds, printTable, ratio } from "../support/race.js";
 import { inScratchFolder, ROOT } from "../support/scratch.js";
@@ -10,9 +9,10 @@ const RUNS = 1000;
 const EXAMPLES = join(ROOT, "examples");
 
 interface Answer {
-  readonly culprit?: { readonly op: string; readonly run: number } | null;
+  readonly culprit?: { readonly node: string; readonly op: string; readonly run: number } | null;
   readonly op?: string;
-  readonly run?: number | null;
+  readonly node?: string;
+  readonly run?: number;
   readonly seconds?: number;
 }
 
@@ -32,34 +32,22 @@ export async function run(): Promise<void> {
     timed(python, [join(ROOT, "bench/support/finding.py"), ...args]);
 
   await inScratchFolder(async (folder) => {
-    // With a smaller learning rate the example stays finite, so that both sides check the same 1,000 runs.
-    const calm = join(folder, "calm.pbtxt");
-    writeFileSync(
-      calm,
-      readFileSync(join(EXAMPLES, "classifier.pbtxt"), "utf8").replace("float_val: 0.5", "float_val: 0.001"),
-    );
-    const training = [
-      calm,
-      "--feeds",
-      join(EXAMPLES, "batch.npz"),
-      "--fetch",
-      "loss",
-      "--target",
-      "train",
-      "--runs",
-      String(RUNS),
-    ];
-    const laps = { cold: [] as number[], checked: [] as number[], ours: [] as number[], tfdbg: [] as number[] };
+    const classifier = join(folder, "classifier.pb");
+    peer("write", classifier, String(RUNS));
+    const training = [classifier, "--feeds", join(EXAMPLES, "batch.npz"), "--fetch", "loss", "--target", "train"];
+    const laps: Record<string, number[]> = { cold: [], checked: [], ours: [], tfdbg: [], loop: [] };
     for (let round = 0; round < ROUNDS; round++) {
       const [cold, checked] = [find(join(EXAMPLES, "normalize.pbtxt"), "--feed", "pixels=[[1,2,3,4]]"), peer()];
-      const [ours, tfdbg] = [find(...training), peer(calm, String(RUNS))];
-      if (cold.culprit?.op !== "RealDiv" || checked.op !== "RealDiv" || ours.culprit !== null || tfdbg.run !== null) {
+      const [ours, tfdbg] = [find(...training, "--runs", String(RUNS)), peer("tfdbg", classifier, String(RUNS))];
+      const agree = ours.culprit?.run === RUNS - 1 && tfdbg.run === RUNS - 1 && ours.culprit.node === tfdbg.node;
+      if (cold.culprit?.op !== "RealDiv" || checked.op !== "RealDiv" || !agree) {
         throw new Error(`The answers differ: ${JSON.stringify({ cold, checked, ours, tfdbg })}`);
       }
       laps.cold.push(cold.ms);
       laps.checked.push(checked.ms);
       laps.ours.push(ours.ms);
-      laps.tfdbg.push(1000 * (tfdbg.seconds ?? NaN));
+      laps.tfdbg.push(tfdbg.ms);
+      laps.loop.push(1000 * (tfdbg.seconds ?? NaN));
     }
     const row = (work: string, peerName: string, ours: number[], theirs: number[]): Record<string, string> => ({
       Work: work,
@@ -69,7 +57,8 @@ export async function run(): Promise<void> {
     });
     printTable([
       row("`find` from a cold start", "Python with `enable_check_numerics`", laps.cold, laps.checked),
-      row("Checking 1,000 training runs", "tfdbg's dump, load and find", laps.ours, laps.tfdbg),
+      row("1,000 training runs, until the culprit", "tfdbg's dump, load and find", laps.ours, laps.tfdbg),
+      row("The same, with only our start counted", "tfdbg's loop alone", laps.ours, laps.loop),
     ]);
   });
 }

@@ -11,27 +11,11 @@ import { graphSchema } from "../../src/engine/graph/schema.js";
 import type { LaunchConfiguration } from "../../src/engine/launch.js";
 import { diagnose } from "../../src/language/diagnostics.js";
 import { analyze } from "../../src/language/document.js";
+import { chain, counter } from "../support/graphs.js";
 import { type Contender, milliseconds, printTable, race, ratio } from "../support/race.js";
 import { inScratchFolder } from "../support/scratch.js";
 
-const ROUNDS = 5;
-const FLOAT = 'attr { key: "dtype" value { type: DT_FLOAT } }';
-const constant = (name: string, size: number): string =>
-  `node { name: "${name}" op: "Const" ${FLOAT} attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: ${size} } } float_val: 1 } } } }\n`;
-
-function chain(nodes: number): string {
-  const link = (index: number): string =>
-    `node { name: "n${index + 1}" op: "Neg" input: "n${index}" attr { key: "T" value { type: DT_FLOAT } } }\n`;
-  return constant("n0", 4) + Array.from({ length: nodes - 1 }, (_, index) => link(index)).join("");
-}
-
-/** Adds 1 to a variable of `size` floats in each run. */
-function counter(size: number): string {
-  return `${constant("one", size)}
-    node { name: "w" op: "VarHandleOp" ${FLOAT} attr { key: "shape" value { shape { dim { size: ${size} } } } } }
-    node { name: "w/Assign" op: "AssignVariableOp" input: ["w", "one"] ${FLOAT} }
-    node { name: "add" op: "AssignAddVariableOp" input: ["w", "one"] ${FLOAT} }`;
-}
+const ROUNDS = 7;
 
 async function open(config: LaunchConfiguration): Promise<Controller> {
   return new Controller(await openBackend(config, { program() {}, notice() {} }));
@@ -67,20 +51,6 @@ async function steppingBack(program: string, run: number): Promise<Contender> {
   });
 }
 
-async function heldAfter(config: LaunchConfiguration): Promise<string> {
-  const held = (): number => {
-    for (let pass = 0; pass < 2; pass++) gc?.();
-    return process.memoryUsage().heapUsed + process.memoryUsage().arrayBuffers;
-  };
-  const before = held();
-  const controller = await open(config);
-  await controller.resume("continue");
-  const bytes = held() - before;
-  // This keeps the controller alive until it has been weighed.
-  if (controller.current?.run !== (config.runs ?? 1) - 1) throw new Error("The program ended early");
-  return `${(bytes / 2 ** 20).toFixed(1)} MiB`;
-}
-
 export function run(): Promise<void> {
   return inScratchFolder(async (folder) => {
     const file = (name: string, content: string | Uint8Array): string => {
@@ -94,7 +64,7 @@ export function run(): Promise<void> {
     };
     const loading = (program: string): Contender => repeated(() => open({ program }));
     const diagnosing = (source: string): Contender => repeated(() => diagnose(analyze(source)));
-    const [small, large] = [file("small.pbtxt", counter(1000)), file("large.pbtxt", counter(2 ** 22))];
+    const small = file("small.pbtxt", counter(1000));
 
     const rows: Record<string, string>[] = [];
     async function compare(
@@ -119,16 +89,5 @@ export function run(): Promise<void> {
     await compare("Loading and planning a text graph, by nodes", [10_000, 100_000], (nodes) => loading(text(nodes)));
     await compare("One edit's diagnostics, by nodes", [10_000, 100_000], (nodes) => diagnosing(chain(nodes)));
     printTable(rows);
-
-    console.log();
-    const training = (program: string, runs: number): Promise<string> => heldAfter({ program, targets: ["add"], runs });
-    printTable([
-      { Program: "10,000 runs, 4 KB of variables", "Memory held": await training(small, 10_000) },
-      { Program: "1,000,000 runs, 4 KB of variables", "Memory held": await training(small, 1_000_000) },
-      {
-        Program: "300 runs, 16 MiB each of variables and constants, 256 MiB for history",
-        "Memory held": await training(large, 300),
-      },
-    ]);
   });
 }

@@ -26,13 +26,24 @@ def check_numerics() -> dict[str, object]:
     return {}
 
 
+def write_classifier(graph_file: str, runs: int) -> dict[str, object]:
+    """The example classifier, with a learning rate that decays as a square root, and is NaN in the last run."""
+    example = text_format.Parse((EXAMPLES / "classifier.pbtxt").read_text(), tf.compat.v1.GraphDef())
+    with tf.Graph().as_default() as graph:
+        step = tf.compat.v1.Variable(0.0, name="step").assign_add(1.0)
+        rate = 0.001 * tf.sqrt(1 - step / (runs - 1), name="decay")
+        tf.import_graph_def(example, input_map={"train/learning_rate": rate}, name="")
+    Path(graph_file).write_bytes(graph.as_graph_def().SerializeToString())
+    return {}
+
+
 def tfdbg(graph_file: str, runs: int) -> dict[str, object]:
     """What `run -f has_inf_or_nan` does for each run: dump every tensor, load the dump, and search it."""
     feeds = {f"{name}:0": array for name, array in np.load(EXAMPLES / "batch.npz").items()}
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         start = time.perf_counter()
-        tf.import_graph_def(text_format.Parse(Path(graph_file).read_text(), tf.compat.v1.GraphDef()), name="")
-        session.run("init")
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(Path(graph_file).read_bytes()), name="")
+        session.run(["init", "step/Assign"])
         folder = tempfile.mkdtemp()
         options = tf.compat.v1.RunOptions()
         debug_utils.watch_graph(options, graph, debug_urls=[f"file://{folder}"])
@@ -41,8 +52,11 @@ def tfdbg(graph_file: str, runs: int) -> dict[str, object]:
             bad = debug_data.DebugDumpDir(folder).find(debug_data.has_inf_or_nan, first_n=1)
             shutil.rmtree(folder)
             if bad:
-                return {"run": run, "seconds": time.perf_counter() - start}
-    return {"run": None, "seconds": time.perf_counter() - start}
+                return {"run": run, "node": bad[0].node_name, "seconds": time.perf_counter() - start}
+    return {}
 
 
-print(json.dumps(tfdbg(sys.argv[1], int(sys.argv[2])) if len(sys.argv) > 1 else check_numerics()))
+if len(sys.argv) == 1:
+    print(json.dumps(check_numerics()))
+else:
+    print(json.dumps({"write": write_classifier, "tfdbg": tfdbg}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))))

@@ -83,7 +83,8 @@ class Planner {
       cellCount: this.cellCount,
       cellOf: (node, slot) => {
         if (this.body.node(node.name) !== node) return undefined;
-        return (this.steps.get(formatEndpoint({ node: node.name, slot })) ?? this.steps.get(node))?.outputs[slot];
+        const feed = this.fed.size > 0 ? this.steps.get(formatEndpoint({ node: node.name, slot })) : undefined;
+        return (feed ?? this.steps.get(node))?.outputs[slot];
       },
     };
   }
