@@ -1,12 +1,15 @@
 // Finding a NaN from a cold start, and in a long training, beside TensorFlow's own tools. It needs TENSORSTEP_PYTHON.
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
+import { openBackend } from "../../src/engine/backends/open.js";
+import { Controller } from "../../src/engine/debug/controller.js";
 import { milliseconds, printTable, ratio } from "../support/race.js";
 import { inScratchFolder, ROOT } from "../support/scratch.js";
 
 const ROUNDS = 3;
 const RUNS = 1000;
 const EXAMPLES = join(ROOT, "examples");
+const BATCH = join(EXAMPLES, "batch.npz");
 
 interface Answer {
   readonly culprit?: { readonly node: string; readonly op: string; readonly run: number } | null;
@@ -23,7 +26,19 @@ function timed(command: string, args: readonly string[]): Answer & { ms: number 
   return { ...(JSON.parse(stdout) as Answer), ms: performance.now() - start };
 }
 
-export async function run(): Promise<void> {
+/** From loading the graph to the stop, as tfdbg's loop is timed. It has a process of its own, so nothing is warm. */
+async function train(program: string): Promise<void> {
+  const start = performance.now();
+  const config = { program, feeds: BATCH, fetches: ["loss"], targets: ["train"], runs: RUNS };
+  const stop = await new Controller(await openBackend(config, { program() {}, notice() {} })).resume("continue");
+  const culprit = stop?.verdict?.culprit;
+  console.log(
+    JSON.stringify({ run: culprit?.run, node: culprit?.node.name, seconds: (performance.now() - start) / 1000 }),
+  );
+}
+
+export async function run([program]: string[]): Promise<void> {
+  if (program) return train(program);
   const python = process.env.TENSORSTEP_PYTHON;
   if (!python) return console.log("Skipped: set TENSORSTEP_PYTHON to a Python that has TensorFlow.");
   const find = (...args: string[]): ReturnType<typeof timed> =>
@@ -34,20 +49,22 @@ export async function run(): Promise<void> {
   await inScratchFolder(async (folder) => {
     const classifier = join(folder, "classifier.pb");
     peer("write", classifier, String(RUNS));
-    const training = [classifier, "--feeds", join(EXAMPLES, "batch.npz"), "--fetch", "loss", "--target", "train"];
-    const laps: Record<string, number[]> = { cold: [], checked: [], ours: [], tfdbg: [], loop: [] };
+    const training = [classifier, "--feeds", BATCH, "--fetch", "loss", "--target", "train"];
+    const laps: Record<string, number[]> = { cold: [], checked: [], ours: [], tfdbg: [], ourLoop: [], theirLoop: [] };
     for (let round = 0; round < ROUNDS; round++) {
       const [cold, checked] = [find(join(EXAMPLES, "normalize.pbtxt"), "--feed", "pixels=[[1,2,3,4]]"), peer()];
       const [ours, tfdbg] = [find(...training, "--runs", String(RUNS)), peer("tfdbg", classifier, String(RUNS))];
-      const agree = ours.culprit?.run === RUNS - 1 && tfdbg.run === RUNS - 1 && ours.culprit.node === tfdbg.node;
+      const loop = timed(process.execPath, [process.argv[1], classifier]);
+      const agree = [ours.culprit, loop, tfdbg].every((answer) => answer?.run === RUNS - 1 && answer.node === "decay");
       if (cold.culprit?.op !== "RealDiv" || checked.op !== "RealDiv" || !agree) {
-        throw new Error(`The answers differ: ${JSON.stringify({ cold, checked, ours, tfdbg })}`);
+        throw new Error(`The answers differ: ${JSON.stringify({ cold, checked, ours, loop, tfdbg })}`);
       }
       laps.cold.push(cold.ms);
       laps.checked.push(checked.ms);
       laps.ours.push(ours.ms);
       laps.tfdbg.push(tfdbg.ms);
-      laps.loop.push(1000 * (tfdbg.seconds ?? NaN));
+      laps.ourLoop.push(1000 * (loop.seconds ?? NaN));
+      laps.theirLoop.push(1000 * (tfdbg.seconds ?? NaN));
     }
     const row = (work: string, peerName: string, ours: number[], theirs: number[]): Record<string, string> => ({
       Work: work,
@@ -57,8 +74,8 @@ export async function run(): Promise<void> {
     });
     printTable([
       row("`find` from a cold start", "Python with `enable_check_numerics`", laps.cold, laps.checked),
-      row("1,000 training runs, until the culprit", "tfdbg's dump, load and find", laps.ours, laps.tfdbg),
-      row("The same, with only our start counted", "tfdbg's loop alone", laps.ours, laps.loop),
+      row("1,000 training runs, until the culprit", "tfdbg's dump, load and find", laps.ourLoop, laps.theirLoop),
+      row("The same as a whole process, with `why`", "The same, with Python's start", laps.ours, laps.tfdbg),
     ]);
   });
 }

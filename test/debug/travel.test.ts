@@ -108,6 +108,16 @@ describe("a change", () => {
     await expect(session.set("loss", "1")).rejects.toThrow("would have no effect");
   });
 
+  it("to a reference variable's read is refused where a consumer reads the variable itself", async () => {
+    const type = { dtype: "type: DT_FLOAT", shape: "shape {}" };
+    const nodes = [node("w", "VariableV2", [], type), constant("one", 1), node("w/Assign", "Assign", ["w", "one"])];
+    const readers = [node("w/read", "Identity", ["w"]), node("late", "Neg", ["w/read", "^one"])];
+    const session = await debug({ ...graph(...nodes, ...readers), fetches: ["late"] });
+    session.breakAt("w/read");
+    await session.go();
+    await expect(session.set("`w/read`", "5")).rejects.toThrow("shares the memory of the variable w");
+  });
+
   it("to a function's argument shows, and adds to the one before", async () => {
     const library = `library { function {
       signature { name: "f" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "r" type: DT_FLOAT } }
@@ -117,6 +127,7 @@ describe("a change", () => {
     const session = await debug(graph(constant("x", [1, 1]), node("call", "f", ["x"]), library));
     session.breakAt("minus");
     await session.go();
+    await expect(session.set("x[0]", "5")).rejects.toThrow("would have no effect");
     await session.set("a[0]", "5");
     expect(await session.show("a[0]")).toBe("5 (changed)");
     await session.set("a[1]", "7");

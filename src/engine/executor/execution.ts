@@ -5,8 +5,9 @@ import type { Outputs } from "../kernels/kernel.js";
 import { Tensor } from "../tensor/tensor.js";
 import { absent, type Value } from "../tensor/value.js";
 import type { Work } from "../work.js";
+import { DONE, liveInputs, publish, release } from "./cells.js";
 import { RunContext, type Surroundings } from "./context.js";
-import type { Block, Loop, Plan, Step } from "./plan.js";
+import type { Block, Edge, Loop, Plan, Step } from "./plan.js";
 import type { Program } from "./program.js";
 import { scalarOf } from "../kernels/checks.js";
 import { checkInputTypes, isTruthy, route, type Tokens } from "./routing.js";
@@ -17,8 +18,6 @@ export const MAX_CALL_DEPTH = 200;
 const NOT_TAKEN = absent("branch not taken");
 const NOT_FED = absent("not fed");
 const UNINITIALIZED = absent("uninitialized");
-/** Fills the cell that says a node has run. */
-const DONE = Tensor.scalar("bool", true);
 
 /** A plan in progress. */
 interface Activation {
@@ -58,6 +57,10 @@ export class Execution {
       const cell = plan.cellOf(node, slot);
       if (cell === undefined) continue;
       if (cells[cell] === undefined) break;
+      if (isBypassed(node, plan))
+        throw new UserError(
+          `${node.name} shares the memory of the variable ${node.inputs[0].node}. Change that instead.`,
+        );
       cells[cell] = value;
       return { call };
     }
@@ -136,6 +139,8 @@ export class Execution {
           }
           outputs = result instanceof Tensor ? [result] : result;
         } else if (step.callees.length > 0) {
+          // The call has its arguments now, so a change to them out here would come too late.
+          release(step, cells);
           outputs = yield* this.runCallees(step, inputs as Tensor[], frame);
           this.context.begin(step.node, frame);
         } else {
@@ -281,27 +286,10 @@ export class Execution {
   }
 }
 
-/** `undefined` for a step in a branch that was not taken. */
-function liveInputs({ role, inputPorts, edges }: Step, cells: Tokens): (Tensor | undefined)[] | undefined {
-  const tokens = new Array<Tensor | undefined>(inputPorts.length);
-  let live = 0;
-  for (let index = 0; index < tokens.length; index++) if ((tokens[index] = cells[edges[index].cell])) live++;
-  if (role === "merge") return live > 0 ? tokens : undefined;
-  for (let index = tokens.length; index < edges.length; index++) if (cells[edges[index].cell]) live++;
-  return live === edges.length || role === "trigger" ? tokens : undefined;
-}
-
-/** `tokens` is absent for a step in a branch that was not taken. */
-function publish({ edges, outputs, done }: Step, tokens: Tokens | undefined, cells: (Tensor | undefined)[]): void {
-  if (tokens && tokens.length < outputs.length)
-    throw new OpError(`It has no output ${outputs.length - 1}, which another node reads`);
-  for (let index = 0; index < edges.length; index++)
-    if (edges[index].isLastReader) cells[edges[index].cell] = undefined;
-  for (let slot = 0; slot < outputs.length; slot++) {
-    const cell = outputs[slot];
-    if (cell !== undefined) cells[cell] = tokens?.[slot];
-  }
-  if (done !== undefined) cells[done] = tokens && DONE;
+/** Whether it reads a reference variable, which the plan has some consumer read for itself. */
+function isBypassed(node: GraphNode, { steps }: Plan): boolean {
+  const bypasses = ({ from, isReference }: Edge): boolean => from.node === node && isReference;
+  return node.op === "Identity" && steps.some(({ edges }) => edges.some(bypasses));
 }
 
 function needsShowing(token: Tensor | undefined): boolean {
