@@ -58,6 +58,6 @@ describe.skipIf(process.platform === "win32")("writing", () => {
     expect(tensorstepCapped(SMALL_DISK, args, { cwd, nodeFlags: DIES_AT_THE_LIMIT }).signal).toBe("SIGXFSZ");
     expect(readdirSync(cwd)).toEqual([expect.stringMatching(/^incomplete_step_/)]);
     expect(existsSync(join(cwd, drafts(cwd)[0], "feeds.pb"))).toBe(true);
-    expect(tensorstep(["find", drafts(cwd)[0]], { cwd }).status).toBe(2);
+    expect(tensorstep(["find", drafts(cwd)[0]], { cwd }).stderr).toContain("not written to its end");
   });
 });

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { UserError } from "../errors.js";
 import { listOf, printable } from "../wording.js";
+import { isDraft } from "./drafts.js";
 import { listFolder, statIfThere } from "./files.js";
 
 const MODEL_FILES = ["saved_model.pb", "saved_model.pbtxt", "model.json"];
@@ -14,6 +15,7 @@ async function ownFileIn(folder: string): Promise<string | undefined> {
 
 /** The file with the graph, in a model's folder, a folder of numbered versions for serving, or a training folder. */
 export async function modelFileIn(folder: string): Promise<string> {
+  if (isDraft(folder)) throw new UserError(`${folder} was not written to its end. Delete it, and save it again.`);
   const names = await listFolder(folder);
   const newestFirst = names.filter((name) => /^\d+$/.test(name)).sort((a, b) => Number(b) - Number(a));
   for (const version of [".", ...newestFirst]) {
