@@ -1,5 +1,5 @@
 import type { DebugProtocol as DAP } from "@vscode/debugprotocol";
-import type { Motion } from "../engine/debug/controller.js";
+import type { Motion } from "../engine/debug/motion.js";
 import { UserError } from "../engine/errors.js";
 import { printable } from "../engine/wording.js";
 import { BreakpointRequests, dataBreakpointInfo, FILTER_DESCRIPTIONS } from "./breakpoints.js";

@@ -1,6 +1,7 @@
 import { openBackend } from "../../src/engine/backends/open.js";
 import type { Backend } from "../../src/engine/debug/backend.js";
-import { Controller, type Motion } from "../../src/engine/debug/controller.js";
+import { Controller } from "../../src/engine/debug/controller.js";
+import type { Motion } from "../../src/engine/debug/motion.js";
 import { Scope } from "../../src/engine/debug/scope.js";
 import { explainEvent } from "../../src/engine/debug/why/explain.js";
 import { chainLines } from "../../src/engine/debug/why/explanation.js";

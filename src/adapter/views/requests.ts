@@ -1,4 +1,5 @@
-import type { Controller, Motion } from "../../engine/debug/controller.js";
+import type { Controller } from "../../engine/debug/controller.js";
+import type { Motion } from "../../engine/debug/motion.js";
 import { historyOf } from "../../engine/debug/history.js";
 import { matcherOfAny } from "../../engine/debug/node-pattern.js";
 import type { Scope } from "../../engine/debug/scope.js";

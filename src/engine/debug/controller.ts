@@ -8,23 +8,12 @@ import type { Backend, ChangeTarget, Difference } from "./backend.js";
 import { type Breakpoint, Breakpoints, type Direction } from "./breakpoints.js";
 import type { Origin, Verdict } from "./culprit.js";
 import { Judge } from "./judge.js";
+import { depthOf, goalOf, isRunning, type Motion } from "./motion.js";
 import { Scope } from "./scope.js";
 import { describeCulprit } from "./sentences.js";
 
 export const EXCEPTION_FILTERS = ["culprit", "has_inf_or_nan", "op_error"] as const;
 export type ExceptionFilter = (typeof EXCEPTION_FILTERS)[number];
-
-/** `entry` goes to the first op of run 0, and `endOfRun` to the end of this run, or from there to the end of the next. */
-export type Motion =
-  | "continue"
-  | "entry"
-  | "over"
-  | "into"
-  | "out"
-  | "endOfRun"
-  | { readonly runs: number }
-  /** Is shown every finished event that is no stop, and says whether to stop there. */
-  | { until(event: DebugEvent): boolean | Promise<boolean> };
 
 export interface Stop {
   readonly reason:
@@ -355,39 +344,5 @@ export class Controller {
       await this.pacer.breathe();
     }
     return this.wantsPause;
-  }
-}
-
-function isRunning(event: DebugEvent): boolean {
-  return event.kind === "op" && event.status === "running";
-}
-
-function depthOf(event: DebugEvent | undefined): number {
-  return event?.kind === "op" ? (event.frame?.depth ?? 0) : 0;
-}
-
-function goalOf(motion: Motion, from: DebugEvent | undefined): (event: DebugEvent) => boolean | Promise<boolean> {
-  if (typeof motion === "object") {
-    if ("until" in motion) return motion.until;
-    let left = motion.runs;
-    return (event) => event.kind === "runEnd" && event.run !== INIT_RUN && --left <= 0;
-  }
-  const depth = depthOf(from);
-  const thread = from?.kind === "op" ? from.thread : undefined;
-  const isInThread = (event: DebugEvent): boolean =>
-    event.kind === "op" && (from?.kind !== "op" || isRunning(from) || event.thread === thread);
-  switch (motion) {
-    case "continue":
-      return () => false;
-    case "entry":
-      return (event) => event.run !== INIT_RUN;
-    case "into":
-      return isInThread;
-    case "over":
-      return (event) => isInThread(event) && depthOf(event) <= depth;
-    case "out":
-      return (event) => event.kind === "runEnd" || (isInThread(event) && depthOf(event) < depth);
-    case "endOfRun":
-      return (event) => event.kind === "runEnd";
   }
 }
