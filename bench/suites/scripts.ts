@@ -6,7 +6,7 @@ import { milliseconds, printTable, ratio } from "../support/race.js";
 
 const SCRIPT = "bench/support/training.py";
 const MODELS = ["MLP", "CNN", "transformer", "embedding"];
-const ROUNDS = 21;
+const ROUNDS = 61;
 const STEPS_PER_TURN = 5;
 const MEMORY_STEPS = 10_000;
 

@@ -7,9 +7,7 @@ import numpy as np
 from . import kernels
 from .bodies import Node
 from .replay import CannotGoOn, known
-from .values import RESOURCE, Value
-
-_FLOAT32, _INT32, _INT64 = 1, 3, 9
+from .values import FLOAT32, INT32, INT64, RESOURCE, Value
 
 
 def _value(array: object, dtype: int) -> Value:
@@ -47,7 +45,7 @@ class Containers:
 
     def run(self, node: Node, inputs: list[Value]) -> tuple[list[Value], list[Value]]:
         """Returns the outputs, and the inputs followed by the stored values that were read."""
-        op, flow = node.op, _value(0.0, _FLOAT32)
+        op, flow = node.op, _value(0.0, FLOAT32)
         if op == "StackV2":
             return [Container()], inputs
         if op == "TensorArrayV3":
@@ -63,7 +61,7 @@ class Containers:
         if op in ("StackCloseV2", "TensorArrayCloseV3"):
             return [], inputs
         if op == "TensorArraySizeV3":
-            return [_value(array.size, _INT32)], inputs
+            return [_value(array.size, INT32)], inputs
         if op == "TensorArrayGradV3":
             return [array.gradients.setdefault(node.attr("source").s, Container(array.size, array)), flow], inputs
         if op == "TensorArrayWriteV3":
@@ -83,4 +81,4 @@ class Containers:
         rows = [known(node, item) for item in items]
         if op == "TensorArrayGatherV3":
             return [_value(np.array(rows), node.dtypes[0])], read
-        return [_value(np.concatenate(rows), node.dtypes[0]), _value([len(row) for row in rows], _INT64)], read
+        return [_value(np.concatenate(rows), node.dtypes[0]), _value([len(row) for row in rows], INT64)], read

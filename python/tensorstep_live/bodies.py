@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any, Callable, Iterable, Sequence, Tuple
 
 from tensorflow.python.framework import op_def_registry
 
+from . import stacks
 from .stacks import Origin
 
 Endpoint = Tuple[str, int]
@@ -32,6 +34,7 @@ _CHECKS = {"Assert", "CheckNumerics", "CheckNumericsV2"}
 _scope_ids = itertools.count()
 
 
+@functools.lru_cache(maxsize=4096)
 def op_def_of(op: str) -> Any:
     if hasattr(op_def_registry, "get"):
         return op_def_registry.get(op)
@@ -44,10 +47,6 @@ def reads_variable(op: str) -> bool:
 
 def writes_variable(op: str) -> bool:
     return op in _WRITERS or op.startswith(_WRITER_PREFIXES)
-
-
-def new_scope_id() -> int:
-    return next(_scope_ids)
 
 
 class Node:
@@ -130,7 +129,7 @@ class Scope:
     """Nodes that are announced to the debugger together."""
 
     def __init__(self, function: str | None, origin_of: Callable[[str], Origin]) -> None:
-        self.id = new_scope_id()
+        self.id = next(_scope_ids)
         self.function, self.origin_of = function, origin_of
         self.arguments: Sequence[str] = ()
         self.nodes: list[Node] = []
@@ -140,9 +139,17 @@ class Scope:
 class Body(Scope):
     """A FunctionDef, with its edges resolved."""
 
-    def __init__(self, definition: Any, origin_of: Callable[[str], Origin], find: Callable[[str], Body]) -> None:
+    def __init__(
+        self,
+        definition: Any,
+        traced_op: Callable[[str], Any],
+        origin_of: Callable[[str], Origin],
+        find: Callable[[str], Body],
+    ) -> None:
         super().__init__(definition.signature.name, origin_of)
         self.definition = definition
+        # A node's op in the graph that the function was traced in, or None.
+        self.traced_op = traced_op
         self.name: str = definition.signature.name
         self.arguments = [arg.name for arg in definition.signature.input_arg]
         nodes = {
@@ -165,10 +172,10 @@ class Body(Scope):
 
 
 class Library:
-    """Functions by name. `lookup` gives a FunctionDef, and the graph that it was traced in if that is known."""
+    """Functions by name. `lookup` gives a FunctionDef, and a weak reference to the graph that it was traced in."""
 
-    def __init__(self, lookup: Callable[[str], tuple[Any, Any]], origin_of: Callable[[Any], Origin | None]) -> None:
-        self._lookup, self._origin_of = lookup, origin_of
+    def __init__(self, lookup: Callable[[str], tuple[Any, Callable[[], Any]]]) -> None:
+        self._lookup = lookup
         self._bodies: dict[str, Body] = {}
 
     def body(self, name: str, caller: Callable[[], Origin] = lambda: Origin(())) -> Body:
@@ -176,14 +183,17 @@ class Library:
         if name not in self._bodies:
             definition, graph = self._lookup(name)
 
-            def origin_of(node: str) -> Origin:
+            def traced_op(node: str) -> Any:
                 try:
-                    origin = self._origin_of(graph().get_operation_by_name(node))
+                    return graph().get_operation_by_name(node)
                 except (KeyError, ValueError, AttributeError):
-                    origin = None
+                    return None
+
+            def origin_of(node: str) -> Origin:
+                origin = stacks.origin_of(traced_op(node))
                 return origin if origin and origin.stack else caller()
 
-            body = self._bodies[name] = Body(definition, origin_of, self.body)
+            body = self._bodies[name] = Body(definition, traced_op, origin_of, self.body)
             self.include_callees(body)
         return self._bodies[name]
 

@@ -70,6 +70,8 @@ class Call(Step):
             now = old = kernels.read_variable(handle, dtype)
             if index in self._saved:
                 old = self._saved[index]
+            elif usage.update_taps and self._taps:
+                old = self._taps[usage.update_taps[0]]
             elif usage.row_taps and self._taps:
                 old = self._undo_rows(now, dtype, usage.row_taps)
             self.before[index] = (name, variables.stored(name, Value.of(old)))
@@ -223,9 +225,9 @@ class CallObserver:
 
         def lookup(name: str) -> tuple[Any, Any]:
             graph = self.graphs.get(name)
-            return context.context().get_function_def(name), weakref.ref(graph) if graph is not None else None
+            return context.context().get_function_def(name), weakref.ref(graph) if graph is not None else lambda: None
 
-        library = Library(lookup, stacks.origin_of)
+        library = Library(lookup)
         # The ops of a loaded SavedModel have no stacks, so they get that of the call that is being shown.
         body = library.body(name, lambda: stacks.Origin(stacks.current_stack()))
         captures = len(getattr(self.graphs.get(name), "internal_captures", ()))

@@ -6,6 +6,7 @@ tensor is written to a variable, read by Python code, or left over as a result.
 from __future__ import annotations
 
 import collections
+import math
 import sys
 from typing import Any, Callable, Iterator, Sequence
 
@@ -20,13 +21,12 @@ from .calls import CallObserver
 from .replay import failure_message
 from .reporter import Trace
 from .steps import SPOILED, Step, settle, single_node, trace_of
-from .taps import ROW_WRITERS
-from .values import INEXACT, RESOURCE, Value, array_of, is_bad_tensor
+from .updates import ROW_WRITERS
+from .values import FLOAT32, INEXACT, RESOURCE, Value, array_of, is_bad_tensor
 
 _KEPT_FORWARD_OPS = 200_000
 _PRINTS = {"StringFormat", "WriteScalarSummary", "WriteSummary"}
 _TAKERS = {*_PRINTS, "OptionalFromValue"}
-_FLOAT32 = dtypes.float32.as_datatype_enum
 
 
 def _flatten(op_def: Any, inputs: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
@@ -135,8 +135,9 @@ class EagerObserver:
         is_bad = False
         for tensor in outputs or ():
             dtype = tensor._datatype_enum()
-            if dtype == _FLOAT32:
-                is_bad = is_bad or not np.isfinite(tensor._numpy_internal()).all()
+            if dtype == FLOAT32:
+                array = tensor._numpy_internal()
+                is_bad = is_bad or not (np.isfinite(array).all() if array.ndim else math.isfinite(array))
             elif dtype in INEXACT:
                 is_bad = is_bad or is_bad_tensor(tensor)
         if self.bad.by_id:

@@ -10,7 +10,7 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import dtypes, ops, tensor_shape
 
 from .bodies import Node
-from .values import VARIANT
+from .values import INT32, VARIANT
 
 try:
     from tensorflow.python.eager.record import stop_recording
@@ -88,6 +88,6 @@ def unpack_optional(optional: Any, types: Sequence[int]) -> list[Any]:
 def list_items(items: Any) -> list[Any]:
     """The elements of a TensorList of variants."""
     length = int(run("TensorListLength", [items], ())[0]._numpy())
-    any_shape = constant(-1, dtypes.int32.as_datatype_enum)
-    indices = (constant(index, dtypes.int32.as_datatype_enum) for index in range(length))
+    any_shape = constant(-1, INT32)
+    indices = (constant(index, INT32) for index in range(length))
     return [run("TensorListGetItem", [items, index, any_shape], ("element_dtype", VARIANT))[0] for index in indices]

@@ -21,7 +21,7 @@ from .bodies import (
     writes_variable,
 )
 from .reporter import Trace
-from .taps import KEPT_ITERATIONS, ROW_WRITERS, Plan, tapped_slots
+from .taps import KEPT_ITERATIONS, Plan, tapped_slots
 from .values import RESOURCE, VARIANT, Value
 
 MAX_EVENTS = 300_000
@@ -120,7 +120,7 @@ class Replay:
         try:
             if node.callees():
                 outputs = self._run_callees(scope, node, inputs, frame, recording)
-            elif node.name in recording.taps and node.op not in ROW_WRITERS:
+            elif node.name in recording.taps and not writes_variable(node.op):
                 outputs = [Value(dtype) for dtype in node.dtypes]
                 for slot, tensor in zip(tapped_slots(node), recording.taps[node.name]):
                     outputs[slot] = Value.of(tensor)

@@ -71,7 +71,7 @@ class Subgraph(Scope):
             traced = getattr(function, "_cached_graph", None)
             return function.definition, lambda: traced
 
-        self.library = Library(lookup, stacks.origin_of)
+        self.library = Library(lookup)
         self.library.include_callees(self)
         self.scope_ids = frozenset(scope.id for scope in (self, *self.library.bodies))
 

@@ -2,104 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Sequence
 
-from tensorflow.core.framework import attr_value_pb2, function_pb2
-from tensorflow.python.framework import dtypes, tensor_util
+from .bodies import BRANCHES, CALLS, DATASET_LOOPS, ITERATOR_READS, LOOPS, REDUCE, Body, Library, Node, writes_variable
+from .builder import Builder, Tap, fresh_name
+from .heirs import find_heirs
+from .updates import ROW_WRITERS, tap_rows, tap_update
+from .values import INT32, RESOURCE, VARIANT
 
-from .bodies import BRANCHES, CALLS, DATASET_LOOPS, ITERATOR_READS, LOOPS, REDUCE, Body, Library, Node
-from .values import RESOURCE, VARIANT
-
-INT32 = dtypes.int32.as_datatype_enum
 # A loop's taps are kept for so many iterations. Without a limit, an epoch in one call would hold its whole data set.
 KEPT_ITERATIONS = 2048
-ROW_WRITERS = {f"ResourceScatter{kind}" for kind in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")}
-
-_numbers = itertools.count()
-
-
-class Tap(NamedTuple):
-    reference: str
-    dtype: int
-
-
-class Builder:
-    """Adds to a FunctionDef."""
-
-    def __init__(self, name: str, original: Any = None) -> None:
-        self.definition = function_pb2.FunctionDef()
-        if original is not None:
-            self.definition.CopyFrom(original)
-        self.name = self.definition.signature.name = f"{name}_observed_{next(_numbers)}"
-        self.nodes = {node.name: node for node in self.definition.node_def}
-
-    def add(self, op: str, inputs: Sequence[str], device: str = "", **attrs: Any) -> str:
-        """An attribute is a dtype, a list of dtypes or an `AttrValue`. Returns the node's name."""
-        node = self.definition.node_def.add(name=f"tensorstep/{op}_{next(_numbers)}", op=op, device=device)
-        node.input.extend(inputs)
-        for key, value in attrs.items():
-            if isinstance(value, int):
-                node.attr[key].type = value
-            elif isinstance(value, list):
-                node.attr[key].list.SetInParent()
-                node.attr[key].list.type.extend(value)
-            else:
-                node.attr[key].CopyFrom(value)
-        self.nodes[node.name] = node
-        return node.name
-
-    def integer(self, number: int) -> str:
-        value = attr_value_pb2.AttrValue(tensor=tensor_util.make_tensor_proto(number, dtypes.int32))
-        return self.add("Const", [], dtype=INT32, value=value) + ":output:0"
-
-    def variable(self, name: str, dtype: int) -> str:
-        shape, shared = (
-            attr_value_pb2.AttrValue(shape={"unknown_rank": True}),
-            attr_value_pb2.AttrValue(s=name.encode()),
-        )
-        return (
-            self.add("VarHandleOp", [], "/device:CPU:0", dtype=dtype, shape=shape, shared_name=shared) + ":resource:0"
-        )
-
-    def keep(self, node: str) -> None:
-        """Makes a node run for its effect."""
-        name = f"tensorstep_effect_{next(_numbers)}"
-        self.definition.signature.is_stateful = True
-        self.definition.signature.control_output.append(name)
-        self.definition.control_ret[name] = node
-
-    def pack(self, taps: Sequence[Tap]) -> Tap:
-        if not taps:
-            return Tap(self.add("OptionalNone", []) + ":optional:0", VARIANT)
-        node = self.add("OptionalFromValue", [tap.reference for tap in taps], Toutput_types=[tap.dtype for tap in taps])
-        return Tap(f"{node}:optional:0", VARIANT)
-
-    def add_result(self, tap: Tap, position: int | None = None) -> None:
-        name = f"tensorstep_result_{next(_numbers)}"
-        _insert(self.definition.signature.output_arg, position, name=name, type=tap.dtype)
-        self.definition.ret[name] = tap.reference
-
-    def add_log_argument(self, position: int) -> str:
-        definition, name = self.definition, f"tensorstep_log_{next(_numbers)}"
-        _insert(definition.signature.input_arg, position, name=name, type=VARIANT)
-        if "_input_shapes" in definition.attr:
-            _insert(definition.attr["_input_shapes"].list.shape, position)
-        for index in sorted((index for index in definition.arg_attr if index >= position), reverse=True):
-            definition.arg_attr[index + 1].CopyFrom(definition.arg_attr[index])
-            del definition.arg_attr[index]
-        for index in sorted((index for index in definition.resource_arg_unique_id if index >= position), reverse=True):
-            definition.resource_arg_unique_id[index + 1] = definition.resource_arg_unique_id.pop(index)
-        return name
-
-
-def _insert(messages: Any, position: int | None, **fields: Any) -> None:
-    added = messages.add(**fields)
-    if position is not None and position < len(messages) - 1:
-        moved = type(added)()
-        moved.CopyFrom(added)
-        del messages[-1]
-        messages.insert(position, moved)
 
 
 def is_compiled(definition: Any) -> bool:
@@ -125,6 +37,7 @@ class Plan:
         self.callees: dict[str, list[Plan]] = {}
         # Where a failed call has left a node's outputs: the names of variables of ours.
         self.stashes: dict[str, list[str]] = {}
+        self.heirs = {} if self._in_xla or in_control_flow else find_heirs(body)
         for node in body.nodes:
             taps = self._tap(node, self.builder.nodes[node.name])
             if taps:
@@ -150,8 +63,10 @@ class Plan:
             if self._in_xla:
                 return []
             return self._tap_branches(node, copy) if node.op in BRANCHES else self._tap_loop(node, copy)
-        if node.op in ROW_WRITERS and not self._in_xla and not self._in_control_flow:
-            return self._tap_rows(node, copy)
+        if writes_variable(node.op) and not self._in_xla and not self._in_control_flow:
+            if node.op in ROW_WRITERS:
+                return tap_rows(node, self.builder)
+            return tap_update(self.body, node, self.builder, is_tested=node.name not in self.heirs)
         # XLA's stateless random ops give other numbers than the ordinary kernels.
         differs_in_xla = self._in_xla and node.op.startswith(
             ("StatelessRandom", "StatelessTruncated", "StatelessMulti")
@@ -213,7 +128,7 @@ class Plan:
 
     def _tap_scan(self, reduction: Node, copy: Any, plan: Plan, empty: str) -> list[Tap]:
         """A scan's state never comes out, so its list is kept in a variable of ours."""
-        name, inner, outer = f"tensorstep_log_{next(_numbers)}", plan.builder, self.builder
+        name, inner, outer = fresh_name("log"), plan.builder, self.builder
         handle = inner.variable(name, VARIANT)
         log = plan.append_taps(inner.add("ReadVariableOp", [handle], dtype=VARIANT) + ":value:0")
         inner.keep(inner.add("AssignVariableOp", [handle, log], dtype=VARIANT))
@@ -239,18 +154,9 @@ class Plan:
         output = node.op_def.output_arg[0].name
         return [Tap(f"{node.name}:{output}:{len(node.dtypes) + index}", dtype) for index, dtype in enumerate(added)]
 
-    def _tap_rows(self, node: Node, copy: Any) -> list[Tap]:
-        """The rows' indices, and the rows before and after. That spares a copy of a whole embedding at every step."""
-        handle, indices = copy.input[:2]
-        types = {"dtype": node.attr("dtype").type, "Tindices": node.attr("Tindices").type}
-        before = self.builder.add("ResourceGather", [handle, indices, *copy.input[3:]], copy.device, **types)
-        after = self.builder.add("ResourceGather", [handle, indices, f"^{node.name}"], copy.device, **types)
-        copy.input.append(f"^{before}")
-        return [Tap(indices, types["Tindices"]), *(Tap(f"{rows}:output:0", types["dtype"]) for rows in (before, after))]
-
     def _stash(self, node: Node, taps: Sequence[Tap]) -> None:
         """A call that fails returns nothing, so its batch is also put aside before any op can fail on it."""
-        names = self.stashes[node.name] = [f"tensorstep_stash_{next(_numbers)}" for _ in taps]
+        names = self.stashes[node.name] = [fresh_name("stash") for _ in taps]
         stores = [
             self.builder.add("AssignVariableOp", [self.builder.variable(name, dtype), reference], dtype=dtype)
             for name, (reference, dtype) in zip(names, taps)

@@ -6,14 +6,14 @@ from typing import Any, Sequence
 
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.eager import context
-from tensorflow.python.framework import dtypes
 
 from . import kernels
 from .bodies import BRANCHES, DATASET_LOOPS, LOOPS, Body, Library, reads_variable, writes_variable
-from .taps import ROW_WRITERS, Builder, Plan, Planner, Tap, is_compiled
-from .values import COMPLEX, INEXACT, RESOURCE
+from .builder import Builder, Tap
+from .taps import Plan, Planner, is_compiled
+from .updates import ROW_WRITERS
+from .values import INEXACT, INT64, RESOURCE
 
-FLOAT32 = dtypes.float32.as_datatype_enum
 _KEPT_ATTRIBUTES = ("_input_shapes", "_construction_context")
 
 
@@ -22,13 +22,22 @@ class Usage:
 
     def __init__(self) -> None:
         self.dtype: int | None = None
-        self.is_written_whole = False
-        # For each write to some rows, where its three taps begin.
+        self.write_count = 0
+        # Where the taps of each write begin, for those that `tap_rows` and `tap_update` gave some.
         self.row_taps: list[int] = []
+        self.update_taps: list[int] = []
+        # A variable that a write of this one is sure to pass Inf and NaN on to.
+        self.heir: Usage | None = None
 
     @property
-    def is_written(self) -> bool:
-        return self.is_written_whole or bool(self.row_taps)
+    def is_told_by_taps(self) -> bool:
+        """Whether they give its old value."""
+        return self.write_count in (len(self.row_taps), len(self.update_taps))
+
+    @property
+    def is_told_by_heir(self) -> bool:
+        """A second write of either could undo what the first did."""
+        return self.heir is not None and self.write_count == self.heir.write_count == 1
 
 
 def _find_usage(
@@ -56,13 +65,14 @@ def _find_usage(
             attrs = node.definition.attr
             for usage in filter(None, inputs):
                 if node.op.startswith(("Rng", "Stateful")):
-                    usage.dtype = usage.dtype or dtypes.int64.as_datatype_enum
+                    usage.dtype = usage.dtype or INT64
                 elif "dtype" in attrs or "T" in attrs:
                     usage.dtype = attrs["dtype" if "dtype" in attrs else "T"].type
-                if node.op in ROW_WRITERS and span:
-                    usage.row_taps.append(first_tap + span.start)
-                elif writes_variable(node.op):
-                    usage.is_written_whole = True
+                usage.write_count += writes_variable(node.op)
+                if plan and node.name in plan.heirs:
+                    usage.heir = held.get(plan.heirs[node.name].inputs[0]) or Usage()
+                if span:
+                    (usage.row_taps if node.op in ROW_WRITERS else usage.update_taps).append(first_tap + span.start)
     return [held.get(endpoint) for endpoint in body.results]
 
 
@@ -78,8 +88,8 @@ class Wrapper:
         _find_usage(library, body, self.plan, usages, 0)
         self.variables = {index: usage for index, usage in enumerate(usages) if usage and usage.dtype}
         self.uninitialized = {index for index in self.variables if not kernels.is_initialized(arguments[index])}
-        self.written = [i for i, usage in self.variables.items() if usage.is_written and i not in self.uninitialized]
-        self.saved = [index for index in self.written if self.variables[index].is_written_whole]
+        self.written = [i for i, usage in self.variables.items() if usage.write_count and i not in self.uninitialized]
+        self.saved = [index for index in self.written if not self.variables[index].is_told_by_taps]
         # The batch is tested too, since a fused Relu can turn its NaN into 0.
         spans = [self.plan.spans[name] for name in self.plan.stashes]
         self.batch_taps = [index for span in spans for index in range(span.start, span.stop)]
@@ -127,34 +137,19 @@ class Wrapper:
         builder.keep(call)
         results = [Tap(f"{call}:output:{index}", dtype) for index, dtype in enumerate(types)]
 
-        tested = [(tap, "") for tap in results[: self.output_count]]
-        tested += [(results[self.output_count + index], "") for index in self.batch_taps]
+        tapped = results[self.output_count :]
+        tested = [(tap, "") for tap in (*results[: self.output_count], *(tapped[index] for index in self.batch_taps))]
+        sums = []
         for index in self.written:
             usage, device = self.variables[index], arguments[index].device
-            if usage.dtype in INEXACT and usage.is_written_whole:
+            if usage.dtype not in INEXACT or (usage.is_told_by_heir and not self.uninitialized):
+                continue
+            if index in self.saved or usage.heir:
                 tested.append((read(index, f"^{call}"), device))
             else:
-                tested += [(results[self.output_count + first + 2], device) for first in usage.row_taps]
-        for tap in (*results, *before, _sum_of_squares(builder, tested)):
+                tested += [(tapped[first + 2], device) for first in usage.row_taps]
+                sums += [tapped[first + 1] for first in usage.update_taps]
+        sums += [builder.sum_of_squares(tap, device) for tap, device in tested if tap.dtype in INEXACT]
+        for tap in (*results, *before, builder.total(sums)):
             builder.add_result(tap)
         return builder
-
-
-def _sum_of_squares(builder: Builder, tensors: Sequence[tuple[Tap, str]]) -> Tap:
-    """One pass and no temporary for each tensor. It can overflow, so a hit must be confirmed."""
-    terms = []
-    for (reference, dtype), device in tensors:
-        if dtype not in INEXACT:
-            continue
-        if dtype in COMPLEX:
-            real = dtypes.as_dtype(dtype).real_dtype.as_datatype_enum
-            reference, dtype = builder.add("ComplexAbs", [reference], device, T=dtype, Tout=real) + ":y:0", real
-        if dtype != FLOAT32:
-            reference = builder.add("Cast", [reference], device, SrcT=dtype, DstT=FLOAT32) + ":y:0"
-        terms.append(builder.add("L2Loss", [reference], device, T=FLOAT32) + ":output:0")
-    if not terms:
-        return Tap(
-            builder.add("Cast", [builder.integer(0)], SrcT=dtypes.int32.as_datatype_enum, DstT=FLOAT32) + ":y:0",
-            FLOAT32,
-        )
-    return Tap(builder.add("AddN", terms, T=FLOAT32, N=attr_value_pb2.AttrValue(i=len(terms))) + ":sum:0", FLOAT32)

@@ -1,0 +1,61 @@
+"""
+Keeps a large variable's old value without copying it. TensorFlow copies a variable that is updated in place while its
+old value is held, and that would be most of what the debugger costs.
+"""
+
+from __future__ import annotations
+
+from tensorflow.core.framework import attr_value_pb2
+
+from .bodies import Body, Node
+from .builder import Builder, Tap
+from .values import FLOAT32
+
+ROW_WRITERS = {f"ResourceScatter{kind}" for kind in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")}
+
+_ARITHMETIC = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
+# Below this many elements, a copy costs less than the ops that avoid it.
+_LARGE = 16_384
+
+
+def tap_rows(node: Node, builder: Builder) -> list[Tap]:
+    """The rows' indices, and the rows before and after."""
+    copy = builder.nodes[node.name]
+    handle, indices = copy.input[:2]
+    types = {"dtype": node.attr("dtype").type, "Tindices": node.attr("Tindices").type}
+    before = builder.add("ResourceGather", [handle, indices, *copy.input[3:]], copy.device, **types)
+    after = builder.add("ResourceGather", [handle, indices, f"^{node.name}"], copy.device, **types)
+    copy.input.append(f"^{before}")
+    return [Tap(indices, types["Tindices"]), *(Tap(f"{rows}:output:0", types["dtype"]) for rows in (before, after))]
+
+
+def tap_update(body: Body, node: Node, builder: Builder, is_tested: bool) -> list[Tap]:
+    """
+    Turns `v += change` into `v = v + change`, whose sum takes over the memory of `change`. Returns the old value and,
+    if it is tested, the new one's sum of squares. Returns nothing where the update stays as it is.
+    """
+    if not _can_be_turned(body, node):
+        return []
+    copy = builder.nodes[node.name]
+    handle, change, *controls = copy.input
+    # Grappler could merge the sum with its neighbours, which would round in another order.
+    as_it_is = {"T": FLOAT32, "_grappler_do_not_remove": attr_value_pb2.AttrValue(b=True)}
+    # The variable is read as late as the update would have read it.
+    ready = builder.add("Identity", [change], copy.device, **as_it_is)
+    old = builder.add("ReadVariableOp", [handle, f"^{ready}", *controls], copy.device, dtype=FLOAT32) + ":value:0"
+    new = builder.add(_ARITHMETIC[node.op], [old, f"{ready}:output:0"], copy.device, **as_it_is) + ":z:0"
+    copy.op, copy.input[1] = "AssignVariableOp", new
+    sums = [builder.sum_of_squares(Tap(new, FLOAT32), copy.device)] if is_tested else []
+    return [Tap(old, FLOAT32), *sums]
+
+
+def _can_be_turned(body: Body, node: Node) -> bool:
+    update = body.traced_op(node.name)
+    if node.op not in _ARITHMETIC or node.attr("dtype").type != FLOAT32 or update is None:
+        return False
+    handle, change = update.inputs
+    # `+=` is atomic, which a shared accumulator relies on. A function that reads the variable first cannot.
+    reads = [op for op in update.control_inputs if op.type == "ReadVariableOp" and op.inputs[0] is handle]
+    # A sum would broadcast where the update fails.
+    is_same_shape = bool(reads) and change.shape.is_fully_defined() and change.shape == reads[0].outputs[0].shape
+    return is_same_shape and change.shape.num_elements() >= _LARGE
