@@ -51,14 +51,11 @@ class Builder:
         value = attr_value_pb2.AttrValue(tensor=tensor_util.make_tensor_proto(number, dtypes.int32))
         return self.add("Const", [], dtype=INT32, value=value) + ":output:0"
 
-    def variable(self, name: str, dtype: int) -> str:
-        shape, shared = (
-            attr_value_pb2.AttrValue(shape={"unknown_rank": True}),
-            attr_value_pb2.AttrValue(s=name.encode()),
-        )
-        return (
-            self.add("VarHandleOp", [], "/device:CPU:0", dtype=dtype, shape=shape, shared_name=shared) + ":resource:0"
-        )
+    def variable(self, name: str, device: str) -> str:
+        """The handle to a variable of ours, which holds a variant."""
+        shape = attr_value_pb2.AttrValue(shape={"unknown_rank": True})
+        shared = attr_value_pb2.AttrValue(s=name.encode())
+        return self.add("VarHandleOp", [], device, dtype=VARIANT, shape=shape, shared_name=shared) + ":resource:0"
 
     def sum_of_squares(self, tap: Tap, device: str) -> Tap:
         """One pass and no temporary. It is not finite if an element is not, but it can also overflow."""
@@ -83,10 +80,11 @@ class Builder:
         self.definition.signature.control_output.append(name)
         self.definition.control_ret[name] = node
 
-    def pack(self, taps: Sequence[Tap]) -> Tap:
+    def pack(self, taps: Sequence[Tap], device: str = "") -> Tap:
         if not taps:
             return Tap(self.add("OptionalNone", []) + ":optional:0", VARIANT)
-        node = self.add("OptionalFromValue", [tap.reference for tap in taps], Toutput_types=[tap.dtype for tap in taps])
+        references, types = [tap.reference for tap in taps], [tap.dtype for tap in taps]
+        node = self.add("OptionalFromValue", references, device, Toutput_types=types)
         return Tap(f"{node}:optional:0", VARIANT)
 
     def add_result(self, tap: Tap, position: int | None = None) -> None:

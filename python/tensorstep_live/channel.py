@@ -26,6 +26,10 @@ class Interest(NamedTuple):
     # The scopes that hold a node with a breakpoint.
     watched: frozenset[int] = frozenset()
 
+    @property
+    def may_want_healthy_runs(self) -> bool:
+        return self.every_call or self.bad_outputs or self.has_breakpoints
+
 
 def _take_over(descriptor: int) -> int:
     """A copy that the script's own child processes do not inherit."""

@@ -22,7 +22,7 @@ from .replay import failure_message
 from .reporter import Trace
 from .steps import SPOILED, Step, settle, single_node, trace_of
 from .updates import ROW_WRITERS
-from .values import FLOAT32, INEXACT, RESOURCE, Value, array_of, is_bad_tensor
+from .values import FLOAT32, INEXACT, RESOURCE, Value, array_of, bad_pattern, has_nan, is_bad_tensor
 
 _KEPT_FORWARD_OPS = 200_000
 _PRINTS = {"StringFormat", "WriteScalarSummary", "WriteSummary"}
@@ -109,12 +109,26 @@ class EagerObserver:
         self._name_counts: collections.Counter[str] = collections.Counter()
         # A gradient function is handed the very tuple of attributes that the forward op had.
         self._forward_ops: dict[int, tuple[Any, str, stacks.Stack]] = {}
+        self._first_write: tuple[Any, Any] | None = None
+        # The patterns of Inf that variables were made with. A checkpoint may well hold them too.
+        self._initial_masks: set[int] = set()
         self._is_writer: dict[str, bool | None] = {}
         self._is_tape_empty: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsEmpty
 
     def begin_tape(self) -> None:
         if self._is_tape_empty() and context.executing_eagerly():
             self.reporter.begin_run()
+
+    def after_new_variable(self, variable: Any) -> None:
+        """Its first value was written before it could be known by its handle."""
+        self.variables.register(variable)
+        write, self._first_write = self._first_write, None
+        if write is None or write[0][0] is not variable._handle:
+            return
+        inputs, attrs = write
+        self.after_op("AssignVariableOp", inputs, attrs, ())
+        if isinstance(inputs[1], ops.EagerTensor) and is_bad_tensor(inputs[1]) and not has_nan(array_of(inputs[1])):
+            self._initial_masks.add(bad_pattern(array_of(inputs[1])))
 
     def after_op(self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None) -> None:
         """TensorFlow calls this after every op, so the way through for a healthy one is short."""
@@ -131,7 +145,9 @@ class EagerObserver:
         if not self._is_tape_empty():
             if len(self._forward_ops) > _KEPT_FORWARD_OPS:
                 self._forward_ops = dict(list(self._forward_ops.items())[_KEPT_FORWARD_OPS // 2 :])
-            self._forward_ops[id(attrs)] = (attrs, op, stacks.current_user_line())
+            line, outer = stacks.current_user_line()
+            _, label, line = self._forward_ops.get(id(outer), (None, op, line)) if outer is not None else (0, op, line)
+            self._forward_ops[id(attrs)] = (attrs, label, line)
         is_bad = False
         for tensor in outputs or ():
             dtype = tensor._datatype_enum()
@@ -170,6 +186,10 @@ class EagerObserver:
         if op == "OptionalGetValue" and is_bad and self._opens_known_optional(inputs[0], outputs):
             return
         handles = [given for given in inputs if self.variables.find(given) is not None] if self._is_writer[op] else []
+        if op == "AssignVariableOp" and not handles:
+            self._first_write = (inputs, attrs)
+        if op == "RestoreV2" and is_bad:
+            is_bad = any(is_bad_tensor(it) and bad_pattern(array_of(it)) not in self._initial_masks for it in outputs)
         spoils = bool(handles) and self._spoils(op, inputs, handles)
         interest = reporter.channel.interest
         is_wanted = interest.every_op or (is_bad and interest.bad_outputs)

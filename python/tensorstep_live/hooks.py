@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import threading
 from typing import Any, Callable
 
 from tensorflow.python.client import session
@@ -78,13 +79,8 @@ class Observers:
 
     def _watch_sessions(self) -> None:
         observer = SessionObserver(self.reporter, self._strays)
-        patch(session.BaseSession, "_run")(observer.run)
-
-        @patch(session.BaseSession, "_make_callable_from_options")
-        def _make_callable(make: Any, *args: Any) -> Any:
-            self.reporter.say_once("Session callables, which tf.keras uses in graph mode, are not observed.")
-            observer.has_unseen_runs = True
-            return make(*args)
+        patch(session.BaseSession, "_run")(lambda _, *args: observer.run(*args))
+        patch(session.BaseSession, "_make_callable_from_options")(observer.make_callable)
 
         @patch(session.BaseSession, "make_callable")
         def _make_plain_callable(_: Any, own: Any, fetches: Any, feed_list: Any = None, *__: Any, **___: Any) -> Any:
@@ -117,9 +113,14 @@ class Observers:
         def _call(call: Any, own: Any, name: bytes, arguments: list[Any], count: int) -> Any:
             if busy.is_set:
                 return call(own, name, arguments, count)
-            # Op callbacks belong to a thread.
+            # Op callbacks belong to a thread, and this one may not have been started by Python.
             own.add_op_callback(after_op)
             return calls.call(functools.partial(call, own), name, arguments, count)
+
+        @patch(threading.Thread, "_bootstrap_inner")
+        def _start_thread(start: Any, own: Any) -> None:
+            context.context().add_op_callback(after_op)
+            start(own)
 
         @patch(context.Context, "remove_function")
         def _remove(remove: Any, own: Any, name: bytes) -> None:
@@ -141,7 +142,7 @@ class Observers:
         @patch(resource_variable_ops.BaseResourceVariable, "__init__")
         def _make_variable(initialize: Any, own: Any, *args: Any, **kwargs: Any) -> None:
             initialize(own, *args, **kwargs)
-            variables.register(own)
+            eager.after_new_variable(own)
 
         @patch(execute, "record_gradient")
         def _record(record: Any, op: str, inputs: Any, attrs: Any, outputs: Any) -> None:

@@ -51,15 +51,10 @@ class Recording:
         if plan is not None and taps is not None:
             self.taps = {name: taps[span] for name, span in plan.spans.items()}
         elif plan is not None:
-            self._take_stashes(plan)
-
-    def _take_stashes(self, plan: Plan) -> None:
-        for name, stashes in plan.stashes.items():
-            types = plan.dtypes[plan.spans[name]]
-            with kernels.context.device("/device:CPU:0"):
-                handles = [kernels.new_variable(dtype, name=stash) for stash, dtype in zip(stashes, types)]
-            if all(map(kernels.is_initialized, handles)):
-                self.taps[name] = [kernels.read_variable(handle, dtype) for handle, dtype in zip(handles, types)]
+            for name, stash in plan.stashes.items():
+                packed = stash.take()
+                if packed is not None:
+                    self.taps[name] = kernels.unpack_optional(packed, stash.dtypes)
 
     def callee(self, node: Node, index: int, packed: Any = None) -> Recording:
         plans = self.plan.callees.get(node.name) if self.plan else None

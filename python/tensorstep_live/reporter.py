@@ -34,7 +34,6 @@ class Trace:
         self.facts = stacks.keras_progress()
         self.caveats: list[str] = []
         self.near_bad: dict[int, None] = {}
-        self.has_failed = False
         # The debugger has seen these ops already, so breakpoints must not fire again.
         self.is_repeating = False
         self._variables: Json | None = None
@@ -69,7 +68,6 @@ class Trace:
         if self._variables is not None:
             event["variables"], self._variables = self._variables, None
         self.events.append(event)
-        self.has_failed |= "failure" in event
         results = [*outputs, *(writes or {}).values()]
         if "failure" in event or any(value.is_bad for value in results):
             self.near_bad.update(dict.fromkeys(value.id for value in (*results, *inputs)))
@@ -114,11 +112,11 @@ class Reporter:
     def current_run(self) -> int:
         return max(0, self.runs_begun - 1)
 
-    def say_once(self, text: str, is_gap: bool = True) -> None:
-        """A gap is something that could not be observed."""
+    def say_once(self, text: str) -> None:
+        """Tells of something that could not be observed."""
         if text not in self._said:
             self._said.add(text)
-            self.channel.send({"kind": "notice", "text": text, "isGap": is_gap})
+            self.channel.send({"kind": "notice", "text": text})
 
     @contextlib.contextmanager
     def working(self, subject: str) -> Iterator[None]:
@@ -160,6 +158,13 @@ class Reporter:
         if new:
             self.channel.send({"kind": "bind"})
             self._serve()
+
+    def wants_whole(self, scopes: Sequence[Scope]) -> bool:
+        """Whether the debugger would look at a run of these even if it is healthy."""
+        if self.channel.interest.has_breakpoints:
+            self.announce(scopes)
+        interest = self.channel.interest
+        return interest.every_call or interest.bad_outputs or any(scope.id in interest.watched for scope in scopes)
 
     def report(self, trace: Trace, ends_run: bool = True) -> None:
         """Returns when the debugger has gone past the trace's last event."""

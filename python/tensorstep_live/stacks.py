@@ -20,6 +20,7 @@ _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"] + os.sep
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 # Where these run a layer, the user's nearest line is only a call of the whole model.
 _LAYER_RUNNERS = ("trainer.py", "functional.py", "sequential.py")
+_GRAPH_MODE_VERBS = {"train": "fit", "test": "evaluate", "predict": "predict"}
 
 _scripts: set[str] = set()
 # Lines of the code that AutoGraph generates, and the lines that they stand for.
@@ -83,12 +84,14 @@ def current_stack() -> Stack:
     return _as_written(lines)
 
 
-def current_user_line() -> Stack:
-    """The innermost line of the user's. It is cheap enough to take at every eager op."""
+def current_user_line() -> tuple[Stack, Any]:
+    """The user's innermost line or else, in a gradient function, its op's attributes. Cheap enough for every op."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_library(frame.f_code.co_filename):
+        if frame.f_code.co_name == "_gradient_function":
+            return (), frame.f_locals.get("attr_tuple")
         frame = frame.f_back
-    return ((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),) if frame else ()
+    return ((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),) if frame else (), None
 
 
 def current_context() -> Context:
@@ -121,6 +124,11 @@ def keras_progress() -> dict[str, Any]:
             facts.setdefault("Keras", code.co_name)
             facts["epoch"] = names.get("epoch", facts.get("epoch"))
             facts.setdefault("batch", names.get("begin_step", names.get("step")))
+        elif code.co_name == "model_iteration" and os.path.basename(code.co_filename).startswith("training_"):
+            names = frame.f_locals
+            facts.setdefault("Keras", _GRAPH_MODE_VERBS.get(names.get("mode", "")))
+            facts["epoch"] = names.get("epoch") if names.get("mode") == "train" else None
+            facts.setdefault("batch", names.get("batch_index", names.get("step")))
         frame = frame.f_back
     return {name: value for name, value in facts.items() if isinstance(value, (int, str))}
 
@@ -157,6 +165,10 @@ def origin_in(stack: Stack, context: Context) -> Origin:
 def gradient_origin(forward_label: str, forward: Origin, replica: int | None) -> Origin:
     note = f"It is part of the gradient of {forward_label}, whose line is shown."
     return Origin(forward.stack, (note, *forward.notes), True, replica)
+
+
+def is_gradient(op: Any) -> bool:
+    return getattr(op, "_tensorstep_context", Context()).forward is not None
 
 
 def origin_of(op: Any) -> Origin | None:

@@ -11,7 +11,7 @@ from tensorflow.core.framework import node_def_pb2
 from .bodies import Node, Scope, op_def_of
 from .reporter import Trace
 from .stacks import Origin, Stack
-from .values import Value, agree
+from .values import Value
 
 _order = itertools.count()
 
@@ -116,37 +116,4 @@ def settle(last: Step, values: Sequence[Value] = ()) -> None:
                 value.step, value.is_judged = None, True
 
 
-def reconcile(
-    trace: Trace,
-    stand_in: Scope,
-    outputs: Sequence[tuple[str, Value | None, Value]],
-    writes: Sequence[tuple[str, Value | None, Value]],
-) -> list[Value]:
-    """
-    Compares a replay's results with the real ones, given as (name, replayed, real), and returns the outputs to show.
-    Inf or NaN that only the real run had is put down to `stand_in`, the run as a whole.
-    """
-
-    def is_missed(replayed: Value | None, real: Value) -> bool:
-        return real.is_bad and not real.is_judged and (replayed is None or not replayed.is_bad)
-
-    differing = [
-        name
-        for name, replayed, real in (*outputs, *writes)
-        if replayed and replayed.array is not None and real.array is not None and not agree(replayed.array, real.array)
-    ]
-    if differing:
-        more = f" and {len(differing) - 1} more" if len(differing) > 1 else ""
-        trace.caveats.append(
-            f"The replay differs from the real step in {differing[0]}{more}, so the values shown may not be the real "
-            "ones. TensorFlow fuses and reorders ops, and the replay runs them one by one."
-        )
-    missed_outputs = [real for _, replayed, real in outputs if is_missed(replayed, real)]
-    missed_writes = {name: real for name, replayed, real in writes if is_missed(replayed, real)}
-    if missed_outputs or missed_writes:
-        trace.add(stand_in, stand_in.nodes[0].name, None, [], missed_outputs, writes=missed_writes, isRecorded=True)
-    return [real if replayed is None or is_missed(replayed, real) else replayed for _, replayed, real in outputs]
-
-
-NOT_REPRODUCED = "The real run gave this and its replay did not, so the op that made it is not known."
 SPOILED = "Variables still hold NaN from an earlier run. Runs that use them are not examined for another culprit."

@@ -7,11 +7,13 @@ from typing import Any, Sequence
 from .bodies import BRANCHES, CALLS, DATASET_LOOPS, ITERATOR_READS, LOOPS, REDUCE, Body, Library, Node, writes_variable
 from .builder import Builder, Tap, fresh_name
 from .heirs import find_heirs
+from .stashes import Stash
 from .updates import ROW_WRITERS, tap_rows, tap_update
 from .values import INT32, RESOURCE, VARIANT
 
 # A loop's taps are kept for so many iterations. Without a limit, an epoch in one call would hold its whole data set.
 KEPT_ITERATIONS = 2048
+_HOST = "/device:CPU:0"
 
 
 def is_compiled(definition: Any) -> bool:
@@ -35,8 +37,7 @@ class Plan:
         self.taps: list[Tap] = []
         self.spans: dict[str, slice] = {}
         self.callees: dict[str, list[Plan]] = {}
-        # Where a failed call has left a node's outputs: the names of variables of ours.
-        self.stashes: dict[str, list[str]] = {}
+        self.stashes: dict[str, Stash] = {}
         self.heirs = {} if self._in_xla or in_control_flow else find_heirs(body)
         for node in body.nodes:
             taps = self._tap(node, self.builder.nodes[node.name])
@@ -47,6 +48,17 @@ class Plan:
     @property
     def dtypes(self) -> list[int]:
         return [tap.dtype for tap in self.taps]
+
+    def batch_taps(self, first: int = 0) -> list[int]:
+        """The positions of the taps that hold what was read from iterators, outside loops and branches."""
+        positions: list[int] = []
+        for node in self.body.nodes:
+            span = self.spans.get(node.name)
+            if span and node.name in self.stashes:
+                positions += range(first + span.start, first + span.stop)
+            elif span and node.op in CALLS:
+                positions += self.callees[node.name][0].batch_taps(first + span.start)
+        return positions
 
     def finish(self, results: Sequence[Tap]) -> str:
         for tap in results:
@@ -129,11 +141,11 @@ class Plan:
     def _tap_scan(self, reduction: Node, copy: Any, plan: Plan, empty: str) -> list[Tap]:
         """A scan's state never comes out, so its list is kept in a variable of ours."""
         name, inner, outer = fresh_name("log"), plan.builder, self.builder
-        handle = inner.variable(name, VARIANT)
+        handle = inner.variable(name, _HOST)
         log = plan.append_taps(inner.add("ReadVariableOp", [handle], dtype=VARIANT) + ":value:0")
         inner.keep(inner.add("AssignVariableOp", [handle, log], dtype=VARIANT))
         copy.attr["f"].func.name = plan.finish([])
-        handle = outer.variable(name, VARIANT)
+        handle = outer.variable(name, _HOST)
         outer.nodes[reduction.name].input.append("^" + outer.add("AssignVariableOp", [handle, empty], dtype=VARIANT))
         return [Tap(outer.add("ReadVariableOp", [handle, f"^{reduction.name}"], dtype=VARIANT) + ":value:0", VARIANT)]
 
@@ -155,15 +167,10 @@ class Plan:
         return [Tap(f"{node.name}:{output}:{len(node.dtypes) + index}", dtype) for index, dtype in enumerate(added)]
 
     def _stash(self, node: Node, taps: Sequence[Tap]) -> None:
-        """A call that fails returns nothing, so its batch is also put aside before any op can fail on it."""
-        names = self.stashes[node.name] = [fresh_name("stash") for _ in taps]
-        stores = [
-            self.builder.add("AssignVariableOp", [self.builder.variable(name, dtype), reference], dtype=dtype)
-            for name, (reference, dtype) in zip(names, taps)
-        ]
+        store = self.stashes.setdefault(node.name, Stash(self.builder, taps, _HOST)).store
         for consumer in self.body.nodes:
             if any(source == node.name for source, _ in consumer.inputs):
-                self.builder.nodes[consumer.name].input.extend(f"^{store}" for store in stores)
+                self.builder.nodes[consumer.name].input.append(f"^{store}")
 
 
 class Planner:

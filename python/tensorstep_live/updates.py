@@ -31,8 +31,8 @@ def tap_rows(node: Node, builder: Builder) -> list[Tap]:
 
 def tap_update(body: Body, node: Node, builder: Builder, is_tested: bool) -> list[Tap]:
     """
-    Turns `v += change` into `v = v + change`, whose sum takes over the memory of `change`. Returns the old value and,
-    if it is tested, the new one's sum of squares. Returns nothing where the update stays as it is.
+    Turns `v += change` into `v = v + change`, whose sum takes over the memory of `change`. If it does, and the sum is
+    to be tested, it returns its sum of squares.
     """
     if not _can_be_turned(body, node):
         return []
@@ -45,8 +45,7 @@ def tap_update(body: Body, node: Node, builder: Builder, is_tested: bool) -> lis
     old = builder.add("ReadVariableOp", [handle, f"^{ready}", *controls], copy.device, dtype=FLOAT32) + ":value:0"
     new = builder.add(_ARITHMETIC[node.op], [old, f"{ready}:output:0"], copy.device, **as_it_is) + ":z:0"
     copy.op, copy.input[1] = "AssignVariableOp", new
-    sums = [builder.sum_of_squares(Tap(new, FLOAT32), copy.device)] if is_tested else []
-    return [Tap(old, FLOAT32), *sums]
+    return [builder.sum_of_squares(Tap(new, FLOAT32), copy.device)] if is_tested else []
 
 
 def _can_be_turned(body: Body, node: Node) -> bool:
@@ -54,6 +53,9 @@ def _can_be_turned(body: Body, node: Node) -> bool:
     if node.op not in _ARITHMETIC or node.attr("dtype").type != FLOAT32 or update is None:
         return False
     handle, change = update.inputs
+    # TensorFlow copies a variable at each read and write once rows of it have been picked.
+    if any(op.type.startswith("Resource") for op in handle.consumers()):
+        return False
     # `+=` is atomic, which a shared accumulator relies on. A function that reads the variable first cannot.
     reads = [op for op in update.control_inputs if op.type == "ReadVariableOp" and op.inputs[0] is handle]
     # A sum would broadcast where the update fails.

@@ -14,7 +14,8 @@ from .channel import Json
 INEXACT = {dtype.as_datatype_enum for dtype in (dtypes.half, dtypes.bfloat16, dtypes.float32, dtypes.float64)}
 COMPLEX = {dtypes.complex64.as_datatype_enum, dtypes.complex128.as_datatype_enum}
 INEXACT |= COMPLEX
-FLOAT32, INT32, INT64 = (dtype.as_datatype_enum for dtype in (dtypes.float32, dtypes.int32, dtypes.int64))
+HALF, FLOAT32 = dtypes.half.as_datatype_enum, dtypes.float32.as_datatype_enum
+INT32, INT64 = dtypes.int32.as_datatype_enum, dtypes.int64.as_datatype_enum
 RESOURCE, VARIANT = dtypes.resource.as_datatype_enum, dtypes.variant.as_datatype_enum
 
 _ids = itertools.count()
