@@ -10,6 +10,9 @@ from tensorflow.python.framework import dtypes, tensor_util
 
 from .values import COMPLEX, FLOAT32, INT32, VARIANT
 
+# The attribute by which Grappler neither removes a node nor merges it with its neighbours.
+AS_IT_IS = {"_grappler_do_not_remove": attr_value_pb2.AttrValue(b=True)}
+
 _numbers = itertools.count()
 
 
@@ -56,6 +59,10 @@ class Builder:
         shape = attr_value_pb2.AttrValue(shape={"unknown_rank": True})
         shared = attr_value_pb2.AttrValue(s=name.encode())
         return self.add("VarHandleOp", [], device, dtype=VARIANT, shape=shape, shared_name=shared) + ":resource:0"
+
+    def arrival(self, tap: Tap, device: str = "") -> str:
+        """A node to wait for. Waiting for the tensor's own op could change how Grappler rewrites that, and its bits."""
+        return self.add("Identity", [tap.reference], device, T=tap.dtype, **AS_IT_IS)
 
     def sum_of_squares(self, tap: Tap, device: str) -> Tap:
         """One pass and no temporary. It is not finite if an element is not, but it can also overflow."""

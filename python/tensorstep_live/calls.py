@@ -142,7 +142,7 @@ class CallObserver:
         )
 
     def _show(self, call: Call) -> bool:
-        self.reporter.report(trace_of(call))
+        self.reporter.report(trace_of(call), ends_run=not call.function.is_half or bool(call.newly_bad()))
         self.variables.judged.update(name for name, value in call.after.items() if value.is_bad)
         if call.newly_bad() or not call.function.has_interim_results:
             settle(call)

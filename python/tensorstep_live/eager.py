@@ -5,108 +5,36 @@ tensor is written to a variable, read by Python code, or left over as a result.
 
 from __future__ import annotations
 
-import collections
 import math
 import sys
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Sequence
 
 import numpy as np
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
-from tensorflow.python.framework import dtypes, op_def_library, ops
+from tensorflow.python.framework import ops
 
 from . import kernels, stacks
-from .bodies import INPUT_OPS, Scope, op_def_of, reads_variable, writes_variable
+from .bodies import INPUT_OPS, op_def_of, writes_variable
 from .calls import CallObserver
+from .eager_op import EagerOp, EagerScopes, flatten
+from .recent import Finder, RecentOp, RecentOps
 from .replay import failure_message
 from .reporter import Trace
-from .steps import SPOILED, Step, settle, single_node, trace_of
+from .steps import SPOILED, settle, trace_of
 from .updates import ROW_WRITERS
-from .values import FLOAT32, INEXACT, RESOURCE, Value, array_of, bad_pattern, has_nan, is_bad_tensor
+from .values import FLOAT32, INEXACT, Value, array_of, bad_pattern, has_nan, is_bad_tensor
 
 _KEPT_FORWARD_OPS = 200_000
 _PRINTS = {"StringFormat", "WriteScalarSummary", "WriteSummary"}
 _TAKERS = {*_PRINTS, "OptionalFromValue"}
 
 
-def _flatten(op_def: Any, inputs: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
-    """Pairs each input with its declaration. TensorFlow hands over lists of tensors either nested or flat."""
-    declared = list(op_def.input_arg)
-    if len(inputs) != len(declared):
-        lists = [arg for arg in declared if arg.number_attr or arg.type_list_attr]
-        spare = len(inputs) - len(declared)
-        declared = [same for arg in declared for same in [arg] * (1 + spare if lists and arg is lists[0] else 1)]
-    for arg, given in zip(declared, inputs):
-        is_nested = (arg.number_attr or arg.type_list_attr) and isinstance(given, (list, tuple))
-        for item in given if is_nested else [given]:
-            yield arg, item
-
-
-class EagerOp(Step):
-    def __init__(self, observer: EagerObserver, op: str, inputs: Sequence[Any], attrs: Any) -> None:
-        super().__init__(observer.reporter.current_run)
-        self._observer, self.op = observer, op
-        self.attrs = dict(zip(attrs[::2], attrs[1::2])) if attrs else {}
-        self.origin = observer.current_origin()
-        self.outputs: list[Value] = []
-        self.reads: dict[str, Value] = {}
-        self.writes: dict[str, Value] = {}
-        self.failure: str | None = None
-        self.names: list[str] = []
-        self.inputs: list[Value] = []
-        self._given = list(_flatten(op_def_of(op), inputs))
-        counts = collections.Counter(arg.name for arg, _ in self._given)
-        for index, (arg, _) in enumerate(self._given):
-            self.names.append(arg.name if counts[arg.name] == 1 else f"{arg.name}_{index}")
-
-    def take_values(self, outputs: Sequence[Any]) -> None:
-        observer = self._observer
-        self.snapshot = observer.variables.snapshot()
-        self.inputs = [self._value_of(arg, given) for arg, given in self._given]
-        self._given = []
-        self.outputs = [Value.detached(tensor) for tensor in outputs]
-        self.sources = [value for value in self.inputs if value.is_bad]
-        if reads_variable(self.op):
-            stored = self.snapshot.named()
-            self.reads = {value.variable: stored[value.variable] for value in self.inputs if value.variable in stored}
-            if self.op == "ReadVariableOp" and self.reads and self.outputs:
-                self.outputs[0].is_judged = next(iter(self.reads.values())).is_judged
-
-    def _value_of(self, arg: Any, given: Any) -> Value:
-        observer = self._observer
-        known = observer.bad.find(given)
-        if known is not None:
-            return known
-        if not isinstance(given, ops.EagerTensor):
-            dtype = arg.type or self.attrs.get(arg.type_attr)
-            handle = getattr(given, "_handle", None)
-            given = ops.convert_to_tensor(given, dtype=dtypes.as_dtype(dtype) if dtype else None)
-            if handle is not None:
-                return observer.variables.stored(observer.variables.name_of(handle), Value.detached(given))
-        value = Value.detached(given)
-        if value.dtype == RESOURCE and observer.variables.find(given) is not None:
-            value.variable = observer.variables.name_of(given)
-        return value
-
-    def write(self, trace: Trace) -> None:
-        scope = self._observer.scope_of(self)
-        name = scope.nodes[0].name
-        trace.set_variables(self.snapshot.named())
-        for argument, value in zip(scope.arguments, self.inputs):
-            self._observer.strays.introduce(trace, argument, value, self.origin.stack, may_be_mask=True)
-            trace.add(scope, argument, None, [], [value], isArgument=True)
-        is_fed = self.op in INPUT_OPS or self.op == "OptionalGetValue"
-        is_recorded = is_fed or (op_def_of(self.op).is_stateful and not self.writes and not self.failure)
-        details = {"isFed": is_fed, "isRecorded": is_recorded, "failure": self.failure}
-        trace.add(scope, name, None, self.inputs, self.outputs, self.reads, self.writes, **details)
-
-
 class EagerObserver:
     def __init__(self, calls: CallObserver) -> None:
         self.calls = calls
         self.reporter, self.variables, self.bad, self.strays = calls.reporter, calls.variables, calls.bad, calls.strays
-        self._scopes: dict[Any, Scope] = {}
-        self._name_counts: collections.Counter[str] = collections.Counter()
+        self._scopes, self._recent = EagerScopes(), RecentOps()
         # A gradient function is handed the very tuple of attributes that the forward op had.
         self._forward_ops: dict[int, tuple[Any, str, stacks.Stack]] = {}
         self._first_write: tuple[Any, Any] | None = None
@@ -118,6 +46,7 @@ class EagerObserver:
     def begin_tape(self) -> None:
         if self._is_tape_empty() and context.executing_eagerly():
             self.reporter.begin_run()
+            self._recent.clear()
 
     def after_new_variable(self, variable: Any) -> None:
         """Its first value was written before it could be known by its handle."""
@@ -136,18 +65,13 @@ class EagerObserver:
         if graph is not None or reporter.busy.is_set or not reporter.channel.is_open:
             return
         if op not in self._is_writer:
-            is_op = isinstance(op, str) and op_def_of(op) is not None
-            if not is_op:
+            if not isinstance(op, str) or op_def_of(op) is None:
+                # It is a function, which may have written to variables.
+                self._recent.clear()
                 return
             self._is_writer[op] = writes_variable(op)
         if outputs and not isinstance(outputs[0], ops.EagerTensor):
             return
-        if not self._is_tape_empty():
-            if len(self._forward_ops) > _KEPT_FORWARD_OPS:
-                self._forward_ops = dict(list(self._forward_ops.items())[_KEPT_FORWARD_OPS // 2 :])
-            line, outer = stacks.current_user_line()
-            _, label, line = self._forward_ops.get(id(outer), (None, op, line)) if outer is not None else (0, op, line)
-            self._forward_ops[id(attrs)] = (attrs, label, line)
         is_bad = False
         for tensor in outputs or ():
             dtype = tensor._datatype_enum()
@@ -156,6 +80,19 @@ class EagerObserver:
                 is_bad = is_bad or not (np.isfinite(array).all() if array.ndim else math.isfinite(array))
             elif dtype in INEXACT:
                 is_bad = is_bad or is_bad_tensor(tensor)
+        is_taped, is_kept = not self._is_tape_empty(), not is_bad and RecentOps.takes(inputs, outputs)
+        if self._is_writer[op]:
+            self._recent.clear()
+        elif is_taped or is_kept:
+            line, outer = stacks.current_user_line()
+            forward = self._forward_ops.get(id(outer)) if outer is not None else None
+            if is_kept:
+                self._recent.add(RecentOp(op, inputs, attrs, outputs, line, forward))
+            if is_taped:
+                if len(self._forward_ops) > _KEPT_FORWARD_OPS:
+                    self._forward_ops = dict(list(self._forward_ops.items())[_KEPT_FORWARD_OPS // 2 :])
+                # The gradient of a gradient is put down to the first forward op.
+                self._forward_ops[id(attrs)] = (attrs, *forward[1:]) if forward else (attrs, op, line)
         if self.bad.by_id:
             self.bad.mark_used(inputs)
         interest = reporter.channel.interest
@@ -176,11 +113,11 @@ class EagerObserver:
         while self.bad.unused:
             self.deliver(self.bad.unused.pop(0), "result")
         if op in _PRINTS:
-            for _, given in _flatten(op_def_of(op), inputs):
+            for _, given in flatten(op_def_of(op), inputs):
                 self.deliver(self.bad.find(given), "printed")
         if op == "OptionalFromValue" and self.bad.by_id:
             optional = Value.detached(outputs[0])
-            optional.parts = [self.bad.find(given) or Value(0) for _, given in _flatten(op_def_of(op), inputs)]
+            optional.parts = [self.bad.find(given) or Value(0) for _, given in flatten(op_def_of(op), inputs)]
             optional.is_used = True
             self.bad.add(outputs[0], optional)
         if op == "OptionalGetValue" and is_bad and self._opens_known_optional(inputs[0], outputs):
@@ -193,16 +130,37 @@ class EagerObserver:
         spoils = bool(handles) and self._spoils(op, inputs, handles)
         interest = reporter.channel.interest
         is_wanted = interest.every_op or (is_bad and interest.bad_outputs)
-        step = EagerOp(self, op, inputs, attrs) if is_bad or spoils or is_wanted or interest.has_breakpoints else None
+        step = (
+            self._step(op, inputs, attrs, self.current_origin())
+            if is_bad or spoils or is_wanted or interest.has_breakpoints
+            else None
+        )
         if step is not None and interest.has_breakpoints:
-            scope = self.scope_of(step)
+            scope = step.scope
             reporter.announce([scope])
             is_wanted = is_wanted or scope.id in reporter.channel.interest.watched
         if step is not None and (is_bad or spoils or is_wanted):
-            step.take_values(outputs)
+            self._take_values(step, outputs, with_past=is_bad and not any(map(self.bad.find, inputs)))
             self._record(step, outputs, handles, spoils, is_wanted)
         for handle in handles:
             self.variables.note_write(handle)
+
+    def _step(self, op: str, inputs: Any, attrs: Any, origin: stacks.Origin) -> EagerOp:
+        return EagerOp(self.reporter.current_run, op, inputs, attrs, origin, self._scopes, self.strays)
+
+    def _take_values(self, step: EagerOp, outputs: Sequence[Any], with_past: bool) -> None:
+        """The past is the healthy ops that led up to it, through which `why` goes on."""
+        find = self._recent.finder(self._recall, self.bad.find) if with_past else self.bad.find
+        step.take_values(outputs, self.variables, find)
+
+    def _recall(self, made: RecentOp, find: Finder) -> Sequence[Value]:
+        step = self._step(made.op, made.inputs, made.attrs, made.origin)
+        # The script may have changed an array since.
+        step.take_values(made.outputs, self.variables, lambda it: Value(0) if isinstance(it, np.ndarray) else find(it))
+        step.was_shown = True
+        for value in step.outputs:
+            value.step = step
+        return step.outputs
 
     def _opens_known_optional(self, optional: Any, contents: Sequence[Any]) -> bool:
         known = self.bad.find(optional)
@@ -234,7 +192,7 @@ class EagerObserver:
             step.writes[name] = step.inputs[1] if step.op == "AssignVariableOp" else now
             if step.op != "AssignVariableOp" and name in variables.judged:
                 step.reads[name] = variables.stored(name, Value(dtype, array=now.array))
-        causes = [*step.sources, *(value for value in step.reads.values() if value.is_bad)]
+        causes = [value for value in (*step.sources, *step.reads.values()) if value.is_bad]
         # What follows only from NaN that the debugger has seen is no news.
         is_old = any(value.is_judged and value.has_nan for value in causes) or (
             bool(causes) and all(value.is_judged for value in causes) and not any(v.has_nan for v in step.outputs)
@@ -289,10 +247,12 @@ class EagerObserver:
                     self.deliver(value, "result")
 
     def note_failure(self, error: Any, op: str, inputs: Sequence[Any], attrs: Any) -> None:
-        if self.reporter.channel.interest.failures and not self.reporter.busy.is_set and op_def_of(op) is not None:
+        if op_def_of(op) is None:
+            self._recent.clear()
+        elif self.reporter.channel.interest.failures and not self.reporter.busy.is_set:
             with self.reporter.working(f"a failed {op}"):
-                step = EagerOp(self, op, inputs, attrs)
-                step.take_values([])
+                step = self._step(op, inputs, attrs, self.current_origin())
+                self._take_values(step, [], with_past=True)
                 step.failure, error._tensorstep_step = failure_message(error), step
 
     def current_origin(self) -> stacks.Origin:
@@ -302,20 +262,3 @@ class EagerObserver:
             return stacks.gradient_origin(forward[1], stacks.Origin(forward[2]), found.replica)
         origin = stacks.origin_in(stacks.current_stack(), found)
         return origin._replace(is_gradient=found.forward is not None)
-
-    def scope_of(self, step: EagerOp) -> Scope:
-        """Ops of one type from one place in the code are one node."""
-        key = (step.op, step.origin, tuple(step.names), repr(step.attrs))
-        if key not in self._scopes:
-            count = self._name_counts[step.op]
-            self._name_counts[step.op] += 1
-            name = f"{step.op}_{count}" if count else step.op
-            scope = self._scopes[key] = single_node(step.op, name, step.origin)
-            scope.arguments = [f"{name}/{argument}" for argument in step.names]
-            node = scope.nodes[0]
-            node.inputs = [(argument, 0) for argument in scope.arguments]
-            for attr in node.op_def.attr:
-                if step.attrs.get(attr.name) is not None and attr.type != "func":
-                    value = op_def_library.value_to_attr_value(step.attrs[attr.name], attr.type, attr.name)
-                    node.definition.attr[attr.name].CopyFrom(value)
-        return self._scopes[key]

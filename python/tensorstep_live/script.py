@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import importlib.abc
+import importlib.machinery
 import importlib.util
-import io
 import json
 import os
 import runpy
@@ -13,7 +14,7 @@ import sys
 from types import ModuleType, TracebackType
 from typing import Any, Callable, NoReturn
 
-from . import stacks
+from . import output, stacks
 from .channel import Channel
 
 
@@ -44,32 +45,6 @@ class AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
-class ForgivingOutput(io.FileIO):
-    """A print must not end the training because the debugger that read it has gone."""
-
-    def write(self, data: Any) -> int:
-        rest = memoryview(data).cast("B")
-        size = len(rest)
-        try:
-            while rest:
-                rest = rest[os.write(self.fileno(), rest) :]
-        except OSError:
-            discard_output()
-        return size
-
-
-def discard_output() -> None:
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-    os.close(nowhere)
-
-
-def _forgiving(stream: Any) -> io.TextIOWrapper:
-    raw: Any = ForgivingOutput(stream.fileno(), "w", closefd=False)
-    return io.TextIOWrapper(raw, encoding="utf-8", errors=stream.errors, write_through=True)
-
-
 def _refuse(channel: Channel, text: str) -> NoReturn:
     channel.send({"kind": "refusal", "text": text})
     os._exit(2)
@@ -86,11 +61,23 @@ def _without_our_frames(trace: TracebackType | None) -> TracebackType | None:
     return trace
 
 
+def _run_as_main(program: str | None, module: str) -> None:
+    """Unlike `runpy.run_path`, it leaves the script as `__main__` for threads and exit handlers that outlast it."""
+    main_module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main_module)["__builtins__"] = builtins
+    if program is None:
+        runpy._run_module_as_main(module)  # type: ignore[attr-defined]
+        return
+    loader = importlib.machinery.SourceFileLoader("__main__", program)
+    vars(main_module).update(__file__=program, __loader__=loader, __cached__=None)
+    exec(compile(loader.get_data(program), program, "exec", dont_inherit=True), vars(main_module))
+
+
 def main(settings_json: str, arguments: list[str]) -> None:
     settings = json.loads(settings_json)
     program, module = settings.get("program"), settings.get("module")
-    channel = Channel(on_loss=discard_output)
-    sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
+    channel = Channel(on_loss=lambda: output.divert(settings["log"]))
+    output.make_forgiving(settings["log"])
     sys.argv = [program or module, *arguments]
     sys.path[0] = os.path.dirname(os.path.realpath(program)) if program else os.getcwd()
     stacks.treat_as_users(program)
@@ -125,17 +112,15 @@ def main(settings_json: str, arguments: list[str]) -> None:
     channel.receive()
 
     try:
-        if program:
-            # Objects that the script left in its globals stay alive for the last look below.
-            _globals = runpy.run_path(program, run_name="__main__")
-        else:
-            _globals = runpy.run_module(module, run_name="__main__", alter_sys=True)
-    except Exception as error:
+        _run_as_main(program, module)
+    except (Exception, KeyboardInterrupt) as error:
         for observer in observers:
             observer.examine_failure(error)
         trace = _without_our_frames(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
-        sys.exit(1)
+        # Python then ends as it would have, with status 1 or by SIGINT.
+        sys.excepthook = lambda *_: None
+        raise
     finally:
         for observer in observers:
             observer.finish()

@@ -21,8 +21,8 @@ class Stash:
         # Ops that must not fail before the stash is full wait for this node.
         self.store = builder.add("AssignVariableOp", [handle, self.packed.reference], dtype=VARIANT)
 
-    def empty_after(self, builder: Builder, node: str) -> None:
-        inputs = [builder.variable(self._name, self._device), f"^{node}"]
+    def empty_after(self, builder: Builder, nodes: Sequence[str]) -> None:
+        inputs = [builder.variable(self._name, self._device), *(f"^{node}" for node in nodes)]
         builder.keep(builder.add("DestroyResourceOp", inputs, ignore_lookup_error=attr_value_pb2.AttrValue(b=True)))
 
     def take(self) -> Any:

@@ -13,13 +13,13 @@ from .reporter import Trace
 from .stacks import Origin, Stack
 from .values import Value
 
-_order = itertools.count()
+step_numbers = itertools.count()
 
 
 class Step:
     def __init__(self, run: int) -> None:
-        self.run, self.order = run, next(_order)
-        # Its inputs that are bad.
+        self.run, self.order = run, next(step_numbers)
+        # Its inputs that are bad, or whose own step is known.
         self.sources: list[Value] = []
         self.was_shown = False
 

@@ -5,10 +5,8 @@ old value is held, and that would be most of what the debugger costs.
 
 from __future__ import annotations
 
-from tensorflow.core.framework import attr_value_pb2
-
 from .bodies import Body, Node
-from .builder import Builder, Tap
+from .builder import AS_IT_IS, Builder, Tap
 from .values import FLOAT32
 
 ROW_WRITERS = {f"ResourceScatter{kind}" for kind in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")}
@@ -38,12 +36,10 @@ def tap_update(body: Body, node: Node, builder: Builder, is_tested: bool) -> lis
         return []
     copy = builder.nodes[node.name]
     handle, change, *controls = copy.input
-    # Grappler could merge the sum with its neighbours, which would round in another order.
-    as_it_is = {"T": FLOAT32, "_grappler_do_not_remove": attr_value_pb2.AttrValue(b=True)}
     # The variable is read as late as the update would have read it.
-    ready = builder.add("Identity", [change], copy.device, **as_it_is)
+    ready = builder.arrival(Tap(change, FLOAT32), copy.device)
     old = builder.add("ReadVariableOp", [handle, f"^{ready}", *controls], copy.device, dtype=FLOAT32) + ":value:0"
-    new = builder.add(_ARITHMETIC[node.op], [old, f"{ready}:output:0"], copy.device, **as_it_is) + ":z:0"
+    new = builder.add(_ARITHMETIC[node.op], [old, f"{ready}:output:0"], copy.device, T=FLOAT32, **AS_IT_IS) + ":z:0"
     copy.op, copy.input[1] = "AssignVariableOp", new
     return [builder.sum_of_squares(Tap(new, FLOAT32), copy.device)] if is_tested else []
 

@@ -77,8 +77,10 @@ class Wrapper:
             self._saved.append((indices, Stash(builder, [self._read(builder, index) for index in indices], device)))
         stashes = [stash for _, stash in self._saved]
         call, results = self._add_call(builder, [stash.store for stash in stashes])
+        # To wait for a call is to wait only for its effects, and an op that gives a result can fail later.
+        ends = [builder.arrival(tap) for tap in results[: self.output_count] if stashes]
         for stash in stashes:
-            stash.empty_after(builder, call)
+            stash.empty_after(builder, [call, *ends])
 
         taps = self.taps_in(results)
         tested = [(tap, "") for tap in (*results[: self.output_count], *(taps[index] for index in self.batch_taps))]

@@ -42,7 +42,15 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
     // Row 4 was 0.5 and row 7 was 1 before this step. Only the right old rows make both exactly 0.
     expect(at("Reciprocal").outputs).toEqual(["float32[2,2] 4 +Inf"]);
     expect(at("Placeholder").notes).toContain("input data");
+    expect(at("Acos").why).toMatch(/Mul\S* is 2, from 1 × 2/);
+    // Two steps have halved m, taken v from 1 to 7, and taken 1 and 3/14 from w.
+    expect(at("Expm1").variables).toMatchObject({
+      m: "float32[200,100] min 0.25, max 0.25",
+      v: "float32[200,100] min 7, max 7",
+      w: "float32[200,100] min -0.2143, max -0.2143",
+    });
     expect(at("AddV2")).toMatchObject({
+      variables: { calls: "1" },
       reason: "op_error",
       failure: "Incompatible shapes: [3] vs. [2]",
       inputs: ["float32[3] min 1, max 1", "float32[2] min 1, max 1"],
@@ -90,6 +98,7 @@ for (const [version, python] of Object.entries({ 1: tensorFlow1Python(), 2: tens
       const { at } = await stopsOf("sessions.py", python);
       expect(at("Log")).toMatchObject({ run: 4, variables: { w: "float32[2] min 0.9, max 1.9" } });
       expect(at("SqrtGrad").notes).toContain("gradient of map/while/cond/Sqrt");
+      expect(at("Rsqrt").notes).toBe(version === "1" ? "This is Keras fit, epoch 0, batch 2." : "");
       expect(at("Mul").failure).toBe("Incompatible shapes: [3] vs. [2]");
     },
   );

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
@@ -79,6 +79,41 @@ describe.skipIf(!tensorFlowPython())("faults", { timeout: 120_000 }, () => {
     expect(found(program, "--python", python, "--capsule", "saved").error).toMatch(/already there/);
   });
 
+  it("runs a script as Python does, however it was saved", () => {
+    const lines = [
+      "import atexit, multiprocessing, pickle, sys",
+      "class Café: pass",
+      "def make(_): return Café()",
+      "if __name__ == '__main__':",
+      "    with multiprocessing.get_context('spawn').Pool(1) as pool: made, = pool.map(make, [0])",
+      "    atexit.register(lambda: print(type(pickle.loads(pickle.dumps(made))).__name__, sys.stdout.mode))",
+      "    raise KeyboardInterrupt",
+    ].join("\r\n");
+    const saved = { "é 1.py": `\ufeff${lines}`, "é 2.py": Buffer.from(`# coding: latin-1\r\n${lines}`, "latin1") };
+    for (const [name, content] of Object.entries(saved)) {
+      writeFileSync(join(cwd, name), content);
+      const { status, stdout, stderr } = tensorstep(["find", name, "--python", python], { cwd });
+      expect([status, stdout.split("\n")[0]]).toEqual([130, "Café w"]);
+      expect(stderr.match(/File ".*"/g)).toEqual([expect.stringContaining(name)]);
+    }
+  });
+
+  it("lets a script finish after Ctrl+C", async () => {
+    const program = write(
+      "careful.py",
+      "import time",
+      "try: print('training'); time.sleep(100)",
+      "except KeyboardInterrupt: time.sleep(0.2); print('saved'); exit(5)",
+    );
+    const find = spawn(process.execPath, [CLI, "find", program, "--python", python], { cwd });
+    let shown = "";
+    find.stdout.on("data", (text) => (shown += text));
+    await soon(() => shown).toContain("training");
+    find.kill("SIGINT");
+    expect(await once(find, "close")).toEqual([5, null]);
+    expect(shown).toContain("saved");
+  });
+
   it("says how a script died", async () => {
     const program = write("dies.py", "import os, signal", "os.kill(os.getpid(), signal.SIGKILL)");
     const { notices, exitCode } = await allStops({ program, cwd, python });
@@ -110,13 +145,17 @@ describe.skipIf(!tensorFlowPython())("faults", { timeout: 120_000 }, () => {
       "log = tf.function(tf.math.log)",
       "for x in range(200): print(log(tf.constant(float(x % 2))))",
       "open(sys.argv[1], 'w').write('finished')",
+      "print('last words')",
     );
-    const debug = spawn(process.execPath, [CLI, "debug", program, "--python", python, "--", "killed"], { cwd });
+    const debug = spawn(process.execPath, [CLI, "debug", program, "--python", python, "--", "killed"], {
+      cwd,
+      env: { ...process.env, TMPDIR: cwd },
+    });
     let shown = "";
     debug.stdout.on("data", (text) => (shown += text));
     debug.stdin.write("cont\n");
 
-    const { backend, controller } = await launch({ program, cwd, python, args: ["detached"] });
+    const { backend, controller, seen } = await launch({ program, cwd, python, args: ["detached"] });
     expect((await controller.resume("continue"))?.reason).toBe("culprit");
     await soon(() => shown).toContain("made -Inf");
     expect([textOf("detached"), textOf("killed")]).toEqual(["", ""]);
@@ -124,5 +163,16 @@ describe.skipIf(!tensorFlowPython())("faults", { timeout: 120_000 }, () => {
     debug.kill("SIGKILL");
     await once(debug, "exit");
     await soon(() => [textOf("detached"), textOf("killed")]).toEqual(["finished", "finished"]);
+    const named = /writes its output to (.*)\.$/.exec(seen.notices.at(-1)!)![1];
+    for (const log of [
+      named,
+      join(
+        cwd,
+        readdirSync(cwd).find((name) => name.endsWith(".log"))!,
+      ),
+    ]) {
+      await soon(() => readFileSync(log, "utf8")).toContain("last words");
+      rmSync(log);
+    }
   });
 });

@@ -1,9 +1,12 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { tensorFlowPython } from "../support/real.js";
-import { CLI } from "../support/run.js";
+import { CLI, tensorstep } from "../support/run.js";
 import { launch, lineWith, script } from "./support.js";
 
 async function freeAddress() {
@@ -55,6 +58,26 @@ describe.skipIf(!tensorFlowPython())("a running script", { timeout: 120_000 }, (
     expect(await controller.resume("continue")).toBeUndefined();
     expect(seen.stdout).toBe("total 480.0\n");
     expect([backend.exitCode, seen.notices]).toEqual([0, []]);
+  });
+
+  it("ends each run once, and has the console's history and capsule", () => {
+    const cwd = mkdtempSync(join(tmpdir(), "tensorstep-console-"));
+    onTestFinished(() => rmSync(cwd, { recursive: true }));
+    const input = [
+      "run",
+      "run",
+      "run",
+      "history `output 0`",
+      'capsule "my step"',
+      'capsule "my step"',
+      "exit",
+      "",
+    ].join("\n");
+    const { stdout, stderr } = tensorstep(["debug", script("stepping.py"), "--python", python], { cwd, input });
+    expect(stdout.match(/end of run \d/gi)?.map((text) => text.at(-1))).toEqual(["0", "1", "2"]);
+    expect(stdout).toMatch(/^ +2 +64 +64 +64 +0$/m);
+    expect(stdout + stderr).toMatch(/Saved the step in .*my step[^]*already there/);
+    expect(tensorstep(["run", "my step"], { cwd }).stdout).toMatch(/\b64\b/);
   });
 
   it("launches each worker of a MultiWorkerMirroredStrategy with find", async () => {

@@ -5,6 +5,8 @@ import { Controller, type Stop } from "../../src/engine/debug/controller.js";
 import { evaluateText } from "../../src/engine/debug/expression/evaluate.js";
 import { notesAt } from "../../src/engine/debug/notes.js";
 import { Scope } from "../../src/engine/debug/scope.js";
+import { explainEvent } from "../../src/engine/debug/why/explain.js";
+import { chainLines } from "../../src/engine/debug/why/explanation.js";
 import { iterationOf, type OpEvent } from "../../src/engine/graph/events.js";
 import type { LaunchConfiguration } from "../../src/engine/launch.js";
 import { describeValue } from "../../src/engine/tensor/format.js";
@@ -49,6 +51,7 @@ export async function launch(config: LaunchConfiguration) {
       thread: backend.threads?.[event.thread ?? 0],
       notes: notesAt(event, backend).join(" "),
       failure: event.failure,
+      why: stop?.reason === "culprit" ? chainLines(await explainEvent(backend, event, {})).join(" ") : "",
       inputs: (await shown(await scope.inputs())).map(([, text]) => text),
       outputs: (await shown(await scope.outputs())).map(([, text]) => text),
       variables: Object.fromEntries(await shown(scope.variables())),

@@ -127,6 +127,8 @@ export class Scope {
     const variable = value ? handleLabel(value) : this.variable(node ? variableLabel(node) : nodeName)?.name;
     if (variable !== undefined) return { variable };
     if (node) return { node, slot };
+    const keyed = this.backend.tensorOfKey?.(name);
+    if (keyed) return keyed;
     throw new UserError(`No tensor or variable is named "${nodeName}".`);
   }
 

@@ -1,6 +1,7 @@
 """A case for each kind of traced code. A comment marks each line at which the debugger must stop, in order."""
 
 import tempfile
+import threading
 
 import numpy as np
 import tensorflow as tf
@@ -128,7 +129,9 @@ def eager_gradient():
 
 
 def eager_result():
-    print(float(tf.reduce_sum(tf.math.acos([2.0]))))  # stop: Acos
+    w = tf.Variable([3.0])
+    doubled = (w - 2.0) * 2.0
+    print(float(tf.reduce_sum(tf.math.acos(doubled))))  # stop: Acos
 
 
 def side_effects():
@@ -149,10 +152,63 @@ def eager_into_function():
     tf.function(lambda x: x - x)(scaled)
 
 
+def gradient_of_gradient():
+    w = tf.Variable(0.0)
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            power = w**1.5  # stop: Pow
+        slope = inner.gradient(power, w)
+    w.assign_sub(outer.gradient(slope, w))
+
+
+def first_value_of_variable():
+    tf.Variable(tf.math.asin([0.5, 2.0]))  # stop: Asin
+
+
+def other_thread():
+    thread = threading.Thread(target=lambda: tf.math.atanh(1.0).numpy())  # stop: Atanh
+    thread.start()
+    thread.join()
+
+
+def large_variables():
+    weights, momentum, velocity = (tf.Variable(tf.ones([200, 100]), name=name) for name in ("w", "m", "v"))
+
+    @tf.function
+    def step(push, pull, rate):
+        momentum.assign_add(tf.math.expm1(push) - 0.5 * momentum)  # stop: Expm1
+        velocity.assign_add(tf.math.cosh(pull) + velocity)  # stop: Cosh
+        weights.assign_sub(momentum * rate.read_value() / velocity + 0.0 * weights)
+
+    rate = tf.Variable(6.0)
+    for push in (0.0, 0.0, 100.0):
+        step(tf.constant(push), tf.constant(0.0), rate)
+    for variable in (weights, momentum):
+        variable.assign(tf.ones([200, 100]))
+    # The weights stay finite, as they are divided by this.
+    step(tf.constant(0.0), tf.constant(100.0), rate)
+
+
+def half_precision_gradient():
+    w = tf.Variable([1.0])
+
+    @tf.function
+    def gradient():
+        with tf.GradientTape() as tape:
+            loss = tf.cast(w * 0.01, tf.float16) * 300 * 300  # stop: Mul
+        return tape.gradient(loss, w)
+
+    w.assign_sub(gradient())
+
+
 def failure():
+    calls = tf.Variable(0.0, name="calls")
+
     @tf.function(input_signature=[tf.TensorSpec([None]), tf.TensorSpec([None])])
     def add(a, b):
-        return a + b  # stop: AddV2
+        # The failure leaves this variable changed, and the stop must not show it changed twice.
+        with tf.control_dependencies([calls.assign_add(1.0)]):
+            return a + b  # stop: AddV2
 
     add(tf.ones([3]), tf.ones([2]))
 
@@ -172,4 +228,9 @@ eager_result()
 side_effects()
 eager_result_that_only_numpy_reads()
 eager_into_function()
+gradient_of_gradient()
+first_value_of_variable()
+other_thread()
+large_variables()
+half_precision_gradient()
 failure()

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+import tempfile
 
 import keras
 import numpy as np
@@ -35,6 +36,20 @@ for step, loss_function in ((update, loss_of), (update, traced_loss), (tf.functi
     for start in range(0, 16, 4):
         digest.update(step(loss_function, tf.constant(x[start : start + 4])).numpy())
 
+# A variable may start at Inf, be printed, and go through a checkpoint.
+lowest = tf.Variable(-np.inf)
+with tempfile.TemporaryDirectory() as folder:
+    checkpoint = tf.train.Checkpoint(lowest=lowest)
+    checkpoint.restore(checkpoint.save(os.path.join(folder, "saved")))
+digest.update(lowest.numpy())
+
+# Large variables are updated by other ops than in a plain run.
+wide = keras.Sequential([keras.Input((4,)), keras.layers.Dense(128), keras.layers.Dense(128), keras.layers.Dense(1)])
+wide.compile("adam", "mse")
+wide.fit(x, x[:, :1], batch_size=4, verbose=0)
+for variable in (*wide.weights, *wide.optimizer.variables):
+    digest.update(variable.numpy())
+
 try:
     tf.ones([2]) + tf.ones([3])
 except tf.errors.InvalidArgumentError:
@@ -51,6 +66,19 @@ for is_eager in (False, True):
     assert optimizer.dynamic_scale.numpy() < 2.0**19, "the loss scale never overflowed"
     for weights in model.get_weights():
         digest.update(weights)
+
+
+@tf.function
+def scaled_gradients():
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.cast(model(x), tf.float32) ** 2) * 2.0**30
+    return tape.gradient(loss, model.trainable_weights)
+
+
+# The optimizer that skips them may be outside the function that they overflow in.
+scale = optimizer.dynamic_scale.numpy()
+optimizer.apply(scaled_gradients(), model.trainable_weights)
+assert optimizer.dynamic_scale.numpy() < scale
 
 print(digest.hexdigest(), os.environ["GREETING"], __name__)
 sys.exit(int(sys.argv[1]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from tensorflow.core.protobuf import config_pb2
 
 tf.disable_v2_behavior()
 
@@ -41,11 +42,28 @@ def dataset():
     train(tf.Variable(1.0, use_resource=True) / batch, [{}] * 3)  # stop: RealDiv
 
 
+def keras_in_graph_mode():
+    def loss(y_true, y_pred):
+        return tf.square(y_pred - tf.rsqrt(y_true))  # stop: Rsqrt
+
+    labels = np.array([[1], [1], [0], [1]], "float32")
+    if tf.__version__.startswith("1."):
+        model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=(1,))])
+        model.compile("sgd", loss)
+        model.fit(tf.data.Dataset.from_tensor_slices((labels, labels)).batch(1), verbose=0)
+        return
+    # Keras 3 has no graph mode, but TensorFlow 2 still has the callables that it ran on.
+    given = tf.placeholder(tf.float32)
+    options = config_pb2.CallableOptions(feed=[given.name], fetch=[loss(given, 0.0).name])
+    with tf.Session() as session:
+        assert session._make_callable_from_options(options)(labels)[0].shape == (4, 1)
+
+
 def failure():
     x = tf.placeholder(tf.float32, [None])
     train(tf.reduce_sum(x * tf.Variable([1.0, 2.0])), [{x: [1, 2, 3]}])  # stop: Mul
 
 
-for case in (healthy_mask, dropout, gradient_of_loop, dataset, failure):
+for case in (healthy_mask, dropout, gradient_of_loop, dataset, keras_in_graph_mode, failure):
     with tf.Graph().as_default():
         case()

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-total = tf.Variable(0.0)
+total = tf.Variable(tf.zeros([]) * 2.0)
 
 
 @tf.function
@@ -12,6 +12,7 @@ def step(x):
     label = "makes no op"  # noqa: F841
     squared = tf.square(x)
     total.assign_add(squared)
+    return squared
 
 
 for number in range(5):

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import type { Backend, EventSource, Interest, Produced } from "../../debug/backend.js";
+import type { Backend, ChangeTarget, EventSource, Interest, Produced } from "../../debug/backend.js";
 import { UserError } from "../../errors.js";
 import type { DebugEvent, NamedValue, RunEnd } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
@@ -34,7 +34,10 @@ export class LiveBackend implements Backend {
   private position = 0;
   private nextIndex = 0;
   /** Eager ops come one by one, and nothing says that one is the last of its run. */
-  private openRun: { run: number; bad: Value[] } | undefined;
+  private openRun: number | undefined;
+  private lastEndedRun = -Infinity;
+  /** Where the bad values of single ops went is not known here. If they do harm, the script sends their history. */
+  private unfollowed: Value[] = [];
   private endToGive: RunEnd | undefined;
   private readonly outputs = new Map<GraphNode, Produced>();
   private stored = new Map<string, Value>();
@@ -46,10 +49,9 @@ export class LiveBackend implements Backend {
   constructor(
     private readonly script: ScriptProcess,
     private readonly output: Output,
-    cwd: string,
-    private readonly isStrict: boolean,
+    private readonly options: { readonly cwd: string; readonly log: string; readonly isStrict: boolean },
   ) {
-    this.known = new ScriptNodes(cwd);
+    this.known = new ScriptNodes(options.cwd);
     this.sources = this.known.sources;
   }
 
@@ -90,6 +92,12 @@ export class LiveBackend implements Backend {
     return this.outputs.get(node);
   }
 
+  tensorOfKey(key: string): ChangeTarget | undefined {
+    const fetched = this.trace?.fetches.find(({ name }) => name === key)?.value;
+    const maker = this.trace?.ops.findLast(({ event }) => event.outputs.some((value) => value === fetched))?.event;
+    return maker && fetched && { node: maker.node, slot: maker.outputs.indexOf(fetched) };
+  }
+
   variables(): NamedValue[] {
     return Array.from(this.stored, ([name, value]) => ({ name, value }));
   }
@@ -102,8 +110,10 @@ export class LiveBackend implements Backend {
 
   async close(leaveRunning = false): Promise<void> {
     this.isClosed = true;
-    if (leaveRunning && this.hasStarted) this.script.release();
-    else await this.script.kill();
+    if (!leaveRunning || !this.hasStarted) return this.script.kill();
+    if (this.exitCode === undefined)
+      this.output.notice(`The script goes on, and writes its output to ${this.options.log}.`);
+    this.script.release();
   }
 
   private nextAtHand(): DebugEvent | undefined {
@@ -153,21 +163,23 @@ export class LiveBackend implements Backend {
   private begin(trace: Trace): void {
     const { endsRun, runs } = trace.message;
     const run = trace.ops.at(-1)?.event.run ?? runs - 1;
-    if (this.openRun && (endsRun || this.openRun.run !== run)) {
-      // Where its bad values went is not known here. If they do harm, the script sends their whole history.
-      const { run: earlier, bad } = this.openRun;
-      this.endToGive = { kind: "runEnd", run: earlier, index: this.nextIndex, fetches: [], unfollowed: bad };
-      this.openRun = undefined;
-    }
-    if (!this.openRun) this.outputs.clear();
+    const { openRun } = this;
+    // Eager ops just before or after a call have its number, and that run ends once, with the call.
+    if (openRun !== undefined && openRun !== run && openRun > this.lastEndedRun)
+      this.endToGive = this.endOf(openRun, { index: this.nextIndex, fetches: [] });
+    if (openRun !== run) this.outputs.clear();
     [this.trace, this.position, this.runsBegun] = [trace, 0, runs];
     const index = this.nextIndex + trace.ops.length + 1;
     this.nextIndex = index + trace.message.frames.length + 1;
     const hasFailed = trace.ops.at(-1)?.event.status === "failed";
-    this.traceEnd = endsRun ? { kind: "runEnd", run, index, fetches: trace.fetches, hasFailed } : undefined;
-    if (endsRun) return;
-    this.openRun ??= { run, bad: [] };
-    this.openRun.bad.push(...trace.ops.flatMap(({ event }) => event.outputs.filter(isBad)));
+    this.traceEnd = endsRun ? this.endOf(run, { index, fetches: trace.fetches, hasFailed }) : undefined;
+    this.openRun = endsRun ? undefined : run;
+    if (!endsRun) for (const { event } of trace.ops) this.unfollowed.push(...event.outputs.filter(isBad));
+  }
+
+  private endOf(run: number, facts: Pick<RunEnd, "index" | "fetches" | "hasFailed">): RunEnd {
+    this.lastEndedRun = Math.max(this.lastEndedRun, run);
+    return { kind: "runEnd", run, ...facts, unfollowed: this.unfollowed.splice(0) };
   }
 
   private async resume(): Promise<void> {
@@ -201,7 +213,7 @@ export class LiveBackend implements Backend {
       kind: "interest",
       interest: {
         every_op: isStepping || watchesVariables,
-        every_call: isStepping || watchesVariables || (this.isStrict && wantsCulprits),
+        every_call: isStepping || watchesVariables || (this.options.isStrict && wantsCulprits),
         culprits: wantsCulprits,
         bad_outputs: wantsEveryBadOutput,
         failures: wantsFailures,

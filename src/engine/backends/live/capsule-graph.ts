@@ -5,7 +5,7 @@ import { shapeToProto, tensorToProto } from "../../graph/tensor-proto.js";
 import { KERNELS } from "../../kernels/index.js";
 import { DTYPES } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { loaded, type Value } from "../../tensor/value.js";
+import { isBad, loaded, type Value } from "../../tensor/value.js";
 import type { Trace } from "./trace.js";
 
 const CALLS = /^(Stateful|Stateless)?(PartitionedCall|If|Case|While)$|^(Reduce|Scan)Dataset$/;
@@ -46,10 +46,7 @@ export class CapsuleGraph {
       if (/^Variable(V2)?$/.test(event.node.op)) graph.references.add(event.node.name);
       if (!record.isArgument) await graph.addOp(event, record.isRecorded === true);
     }
-    for (const { value } of trace.fetches) {
-      const producer = graph.producers.get(value);
-      if (producer && !graph.fetches.includes(producer)) graph.fetches.push(producer);
-    }
+    for (const { value } of trace.fetches) graph.fetch(value);
     return graph;
   }
 
@@ -57,6 +54,11 @@ export class CapsuleGraph {
   get targets(): string[] {
     const needed = new Set(this.nodes.flatMap(({ input }) => input.map((name) => name.replace(/^\^|:\d+$/g, ""))));
     return this.steps.filter((name) => !needed.has(name));
+  }
+
+  private fetch(value: Value): void {
+    const producer = this.producers.get(value);
+    if (producer && !this.fetches.includes(producer)) this.fetches.push(producer);
   }
 
   private async addOp(event: OpEvent, isRecorded: boolean): Promise<void> {
@@ -76,6 +78,8 @@ export class CapsuleGraph {
         const name = this.producers.has(value) ? undefined : await this.addValue(wanted, value, node.op === "Const");
         if (name) this.originals.set(name, node);
       }
+      // A write that cannot be repeated must not make its bad inputs look harmless.
+      if (event.writes) event.inputs.filter(isBad).forEach((value) => this.fetch(value));
       return;
     }
 

@@ -1,5 +1,7 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, UserError } from "../../errors.js";
 import { statIfThere } from "../../formats/files.js";
@@ -45,7 +47,9 @@ export async function openLive(
   if (program && !(await statIfThere(program))?.isFile())
     throw new UserError(`There is no script ${program}. Check the path.`);
 
-  const args = [launcherPath(), JSON.stringify({ program, module: config.module }), ...(config.args ?? [])];
+  // The script makes this file only if it outlives the debugger.
+  const log = join(tmpdir(), `tensorstep-${randomUUID()}.log`);
+  const args = [launcherPath(), JSON.stringify({ program, module: config.module, log }), ...(config.args ?? [])];
   const given = Object.entries(config.env ?? {}).map(([name, value]) => [name, value ?? undefined]);
   const env = { ...process.env, ELECTRON_RUN_AS_NODE: undefined, ...Object.fromEntries(given) };
   const [python, script] = await startPython(config.python, args, { cwd, env }, output);
@@ -54,7 +58,8 @@ export async function openLive(
   signal?.addEventListener("abort", abort);
   if (signal?.aborted) abort();
   const greeting = await script.receive().finally(() => signal?.removeEventListener("abort", abort));
-  if (greeting?.kind === "ready") return new LiveBackend(script, output, cwd, config.strict === true);
+  if (greeting?.kind === "ready")
+    return new LiveBackend(script, output, { cwd, log, isStrict: config.strict === true });
   await script.kill();
   signal?.throwIfAborted();
   throw new UserError(

@@ -24,6 +24,7 @@ export class ScriptProcess {
   private wake: (() => void) | undefined;
   private isOver = false;
   private isReleased = false;
+  private wasSignalled = false;
 
   /** Rejects if the command cannot be started. */
   static async start(
@@ -51,7 +52,7 @@ export class ScriptProcess {
     this.readMessages((child.stdio[4] as Readable).on("error", () => {}));
     for (const name of ["stdout", "stderr"] as const)
       child[name]?.setEncoding("utf8").on("data", (text: string) => output.program(asPlainText(text), name));
-    if (output.sharesInput) for (const signal of PASSED_SIGNALS) process.once(signal, this.passOn);
+    if (output.sharesInput) for (const signal of PASSED_SIGNALS) process.on(signal, this.passOn);
     const closed = once(child, "close");
     this.ended = once(child, "exit").then(async ([code, signal]) => {
       await Promise.race([closed, delay(LAST_OUTPUT_MS, undefined, { ref: false })]);
@@ -84,10 +85,17 @@ export class ScriptProcess {
     this.finish();
   }
 
-  /** Where we stand in for `python`, Ctrl+C and a job scheduler's signals are meant for the script too. */
+  /**
+   * Where we stand in for `python`, Ctrl+C and a job scheduler's signals are meant for the script. It gets to finish, as
+   * by saving a checkpoint. A second signal ends the wait.
+   */
   private readonly passOn = (signal: NodeJS.Signals): void => {
     this.signal(signal);
-    if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
+    if (this.wasSignalled) {
+      process.off(signal, this.passOn);
+      if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
+    }
+    this.wasSignalled = true;
   };
 
   private signal(signal: NodeJS.Signals): void {
