@@ -3,19 +3,30 @@ import { DEBUG_TYPE } from "./launching.js";
 
 /** The part of the Python extension's API that is used here. */
 interface PythonApi {
+  /** Until then it may not have made its choice. */
+  readonly ready: Promise<void>;
   readonly environments: {
-    getActiveEnvironmentPath(resource?: vscode.Uri): { readonly path: string };
-    resolveEnvironment(path: string): Promise<{ readonly executable: { readonly uri?: vscode.Uri } } | undefined>;
+    getActiveEnvironmentPath(resource?: vscode.Uri): EnvironmentPath;
+    resolveEnvironment(
+      path: EnvironmentPath,
+    ): Promise<{ readonly executable: { readonly uri?: vscode.Uri } } | undefined>;
   };
+}
+
+interface EnvironmentPath {
+  readonly id: string;
+  /** An interpreter, or an environment's folder. */
+  readonly path: string;
 }
 
 async function chosenInterpreter(resource: vscode.Uri | undefined): Promise<string | undefined> {
   const api = await vscode.extensions.getExtension<PythonApi>("ms-python.python")?.activate();
-  // The active path may be an environment's folder.
-  const environment = await api?.environments.resolveEnvironment(
-    api.environments.getActiveEnvironmentPath(resource).path,
-  );
-  return environment?.executable.uri?.fsPath;
+  if (!api) return undefined;
+  await api.ready;
+  const active = api.environments.getActiveEnvironmentPath(resource);
+  const resolved = (await api.environments.resolveEnvironment(active))?.executable.uri?.fsPath;
+  // A choice that no longer exists gets the launch's message, rather than some other Python.
+  return resolved ?? (active.id === "DEFAULT_PYTHON" ? undefined : active.path);
 }
 
 const provider: vscode.DebugConfigurationProvider = {

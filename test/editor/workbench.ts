@@ -2,7 +2,7 @@ import { createVSIX } from "@vscode/vsce";
 import { execFileSync, spawn } from "node:child_process";
 import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { delimiter, dirname, join } from "node:path";
+import { basename, delimiter, dirname, join } from "node:path";
 import { chromium as playwright, type Page } from "playwright-core";
 import { vi } from "vitest";
 import { chromium, codeServer } from "../support/real.js";
@@ -33,8 +33,16 @@ const OFFLINE_BROWSER = [
   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
-/** Real VS Code, as code-server in Chromium, on a copy of examples/. With `installs`, it has the packaged .vsix. */
-export async function startWorkbench({ installs = true, settings = {} } = {}) {
+/**
+ * Real VS Code, as code-server in Chromium, on a copy of examples/. With `installs`, it has the packaged .vsix, and the
+ * extensions in the folders `others`.
+ */
+export async function startWorkbench({
+  installs = true,
+  settings = {},
+  others = [] as string[],
+  asksTrust = false,
+} = {}) {
   const home = mkdtempSync(join(tmpdir(), "tensorstep-editor-"));
   const workspace = join(home, "examples");
   cpSync(join(ROOT, "examples"), workspace, { recursive: true });
@@ -52,10 +60,11 @@ export async function startWorkbench({ installs = true, settings = {} } = {}) {
     "--disable-telemetry",
     "--disable-update-check",
   ];
-  if (installs) {
-    const packagePath = join(home, "tensorstep.vsix");
+  for (const cwd of installs ? [ROOT, ...others] : []) {
+    const packagePath = join(home, `${basename(cwd)}.vsix`);
     await createVSIX({
-      cwd: ROOT,
+      cwd,
+      skipLicense: cwd !== ROOT,
       packagePath,
       dependencies: false,
       allowMissingRepository: true,
@@ -68,7 +77,7 @@ export async function startWorkbench({ installs = true, settings = {} } = {}) {
     "127.0.0.1:0",
     "--auth",
     "none",
-    "--disable-workspace-trust",
+    ...(asksTrust ? [] : ["--disable-workspace-trust"]),
     "--disable-getting-started-override",
     "--disable-proxy",
   ];
