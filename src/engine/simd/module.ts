@@ -6,8 +6,18 @@ const MIB = 2 ** 20;
 const PAGE_BYTES = 2 ** 16;
 /** Scans and roundings have a place of their own, so that a kernel can use them while it has blocks staged. */
 export const SCAN_AREA = { start: 1024, floats: 4096 };
-export const SCRATCH_AREA = { start: 32 * 1024, end: 16 * MIB };
-export const WEIGHTS_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 64 * MIB };
+export const SCRATCH_AREA = { start: 32 * 1024, end: 32 * MIB };
+export const RESIDENT_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 8 * MIB };
+export const WEIGHTS_AREA = { start: RESIDENT_AREA.end, end: RESIDENT_AREA.end + 64 * MIB };
+
+/** Routines may read and write this far past the end of a buffer. */
+const SLACK_BYTES = 128;
+const CACHE_LINE_BYTES = 64;
+
+/** The bytes from the start of a buffer of `count` floats to the start of the next. */
+export function strideOf(count: number): number {
+  return Math.ceil((count * 4 + SLACK_BYTES) / CACHE_LINE_BYTES) * CACHE_LINE_BYTES;
+}
 
 export interface Simd {
   readonly routines: Routines;

@@ -1,3 +1,6 @@
+/** What a scan found in some floats: a sum of the flags in findings.ts. */
+export type Findings = number;
+
 /** A byte offset into the WebAssembly memory. */
 export type Address = number;
 
@@ -33,21 +36,22 @@ export const ELEMENTWISE_OPS = [
   "TanhGrad",
 ] as const;
 export type ElementwiseOp = (typeof ELEMENTWISE_OPS)[number];
-type ElementwiseRoutine = (x: Address, y: Address, out: Address, count: number) => void;
+type ElementwiseRoutine = (x: Address, y: Address, out: Address, count: number) => Findings;
 
 /** As in assembly/reduce.ts. */
 export const FOLDS = { sum: 0, max: 1, min: 2 } as const;
 
 /** What assembly/index.ts exports. Each routine is described where it is written. */
 export interface Routines extends Record<ElementwiseOp, ElementwiseRoutine> {
-  scan(start: Address, count: number): number;
-  settle(start: Address, count: number): number;
+  scan(start: Address, count: number): Findings;
+  settle(start: Address, count: number): Findings;
   roundToFloat16(start: Address, count: number): void;
   roundToBfloat16(start: Address, count: number): void;
 
   packPanels(source: Address, rows: number, columns: number, out: Address): void;
   transpose(source: Address, rows: number, columns: number, out: Address): void;
   placeRows(source: Address, rows: number, columns: number, out: Address, stride: number): void;
+  repeatRow(source: Address, rows: number, columns: number, out: Address): void;
   spread(source: Address, rows: number, columns: number, out: Address): void;
 
   foldRows(fold: number, source: Address, rows: number, columns: number, totals: Address): void;

@@ -1,4 +1,5 @@
 import { OpError } from "../errors.js";
+import { Resident } from "../simd/resident.js";
 import { formatBytes } from "../wording.js";
 import { type DType, isBigInt, isComplex, isFloat, kindOf, lanesOf, rounderOf } from "./dtype.js";
 import { formatShape, type Shape, sizeOf } from "./shape.js";
@@ -83,13 +84,18 @@ export function allocate(dtype: DType, shape: Shape): TensorData {
  */
 export class Tensor {
   readonly size: number;
+  /** Is there if the elements were left in the WebAssembly memory, where SIMD kernels read them without a copy. */
+  readonly resident: Resident | undefined;
+  private readonly array: TensorData | undefined;
 
   constructor(
     readonly dtype: DType,
     readonly shape: Shape,
-    readonly data: TensorData,
+    data: TensorData | Resident,
   ) {
     this.size = sizeOf(shape);
+    if (data instanceof Resident) this.resident = data;
+    else this.array = data;
     if (data.length !== this.size * lanesOf(dtype)) {
       throw new OpError(`${data.length / lanesOf(dtype)} elements do not fill the shape ${formatShape(shape)}`);
     }
@@ -120,6 +126,10 @@ export class Tensor {
     return Tensor.of(dtype, isComplex(dtype) ? [value, 0] : [value], []);
   }
 
+  get data(): TensorData {
+    return this.array ?? (this.resident as Resident).toArray();
+  }
+
   get rank(): number {
     return this.shape.length;
   }
@@ -145,7 +155,7 @@ export class Tensor {
     return this.data as Handle[];
   }
 
-  /** Memory held, roughly for strings and handles. */
+  /** Memory held, roughly for strings and handles. Asking copies a resident out, which then holds on to nothing else. */
   get byteLength(): number {
     return Array.isArray(this.data) ? this.size * 32 : this.data.byteLength;
   }
@@ -165,7 +175,7 @@ export class Tensor {
   }
 
   reshape(shape: Shape): Tensor {
-    return new Tensor(this.dtype, shape, this.data);
+    return new Tensor(this.dtype, shape, this.resident ?? this.data);
   }
 
   private wrongType(expected: string): OpError {

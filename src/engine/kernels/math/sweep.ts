@@ -34,7 +34,7 @@ interface Axis {
 }
 
 /** The axes of `shape`, innermost first, with neighbours merged where every tensor runs through them evenly. */
-export function mergedAxes(shape: Shape, tensors: readonly Tensor[]): Axis[] {
+export function mergedAxes(shape: Shape, tensors: readonly { readonly shape: Shape }[]): Axis[] {
   const axes: Axis[] = [];
   const spans = new Array<number>(tensors.length).fill(1);
   for (let fromEnd = 1; fromEnd <= shape.length; fromEnd++) {
