@@ -1,4 +1,5 @@
 import { erf, erfc, exp, log, rsqrt, sigmoid, tanh } from "./functions";
+import { DENORMAL, findingsOf, largestOf, settle, shifted, smallestOf } from "./scan";
 
 const enum Op {
   Add,
@@ -78,95 +79,118 @@ function formula(op: Op, x: v128, y: v128): v128 {
   return unreachable();
 }
 
-/** Inlined with a constant `op`, this leaves a loop with one formula. `out` may be `x` or `y`. */
+/** Inlined with a constant `op`, this leaves a loop with one formula. `out` may be `x` or `y`. It is then settled. */
 // @inline
-function sweep(op: Op, x: usize, y: usize, out: usize, count: i32): void {
+function sweep(op: Op, x: usize, y: usize, out: usize, count: i32): i32 {
   for (let at: usize = 0, end: usize = count << 2; at < end; at += 16) {
     v128.store(out + at, formula(op, v128.load(x + at), v128.load(y + at)));
   }
+  return settle(out, count);
 }
 
-export function Add(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Add, x, y, out, count);
+/** The same for a formula so cheap that the loop and a second pass would take most of the time. */
+// @inline
+function sweepAndScan(op: Op, x: usize, y: usize, out: usize, count: i32): i32 {
+  let largest = i32x4.splat(0);
+  let smallest = i32x4.splat(-1);
+  let to = out;
+  for (const end = out + ((count & ~15) << 2); to < end; x += 64, y += 64, to += 64) {
+    const a = formula(op, v128.load(x), v128.load(y));
+    const b = formula(op, v128.load(x, 16), v128.load(y, 16));
+    const c = formula(op, v128.load(x, 32), v128.load(y, 32));
+    const d = formula(op, v128.load(x, 48), v128.load(y, 48));
+    v128.store(to, a);
+    v128.store(to, b, 16);
+    v128.store(to, c, 32);
+    v128.store(to, d, 48);
+    largest = largestOf(largest, shifted(a), shifted(b), shifted(c), shifted(d));
+    smallest = smallestOf(smallest, shifted(a), shifted(b), shifted(c), shifted(d));
+  }
+  const findings = findingsOf(largest, smallest) | sweep(op, x, y, to, count & 15);
+  return findings & DENORMAL ? settle(out, count) : findings;
 }
-export function Sub(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Sub, x, y, out, count);
+
+export function Add(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Add, x, y, out, count);
 }
-export function Mul(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Mul, x, y, out, count);
+export function Sub(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Sub, x, y, out, count);
 }
-export function Div(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Div, x, y, out, count);
+export function Mul(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Mul, x, y, out, count);
 }
-export function Maximum(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Maximum, x, y, out, count);
+export function Div(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Div, x, y, out, count);
 }
-export function Minimum(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Minimum, x, y, out, count);
+export function Maximum(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Maximum, x, y, out, count);
 }
-export function SquaredDifference(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.SquaredDifference, x, y, out, count);
+export function Minimum(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Minimum, x, y, out, count);
 }
-export function Abs(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Abs, x, y, out, count);
+export function SquaredDifference(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.SquaredDifference, x, y, out, count);
 }
-export function Neg(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Neg, x, y, out, count);
+export function Abs(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Abs, x, y, out, count);
 }
-export function Square(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Square, x, y, out, count);
+export function Neg(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Neg, x, y, out, count);
 }
-export function Reciprocal(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Reciprocal, x, y, out, count);
+export function Square(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Square, x, y, out, count);
 }
-export function Sqrt(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Sqrt, x, y, out, count);
+export function Reciprocal(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Reciprocal, x, y, out, count);
 }
-export function Rsqrt(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Rsqrt, x, y, out, count);
+export function Sqrt(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Sqrt, x, y, out, count);
 }
-export function Exp(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Exp, x, y, out, count);
+export function Rsqrt(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Rsqrt, x, y, out, count);
 }
-export function Log(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Log, x, y, out, count);
+export function Exp(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Exp, x, y, out, count);
 }
-export function Erf(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Erf, x, y, out, count);
+export function Log(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Log, x, y, out, count);
 }
-export function Erfc(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Erfc, x, y, out, count);
+export function Erf(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Erf, x, y, out, count);
 }
-export function Relu(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Relu, x, y, out, count);
+export function Erfc(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Erfc, x, y, out, count);
 }
-export function Relu6(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Relu6, x, y, out, count);
+export function Relu(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Relu, x, y, out, count);
 }
-export function LeakyRelu(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.LeakyRelu, x, y, out, count);
+export function Relu6(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Relu6, x, y, out, count);
 }
-export function Prelu(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Prelu, x, y, out, count);
+export function LeakyRelu(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.LeakyRelu, x, y, out, count);
 }
-export function Elu(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Elu, x, y, out, count);
+export function Prelu(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Prelu, x, y, out, count);
 }
-export function Sigmoid(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Sigmoid, x, y, out, count);
+export function Elu(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Elu, x, y, out, count);
 }
-export function Tanh(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Tanh, x, y, out, count);
+export function Sigmoid(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Sigmoid, x, y, out, count);
 }
-export function ReluGrad(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.ReluGrad, x, y, out, count);
+export function Tanh(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweep(Op.Tanh, x, y, out, count);
 }
-export function Relu6Grad(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.Relu6Grad, x, y, out, count);
+export function ReluGrad(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.ReluGrad, x, y, out, count);
 }
-export function SigmoidGrad(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.SigmoidGrad, x, y, out, count);
+export function Relu6Grad(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.Relu6Grad, x, y, out, count);
 }
-export function TanhGrad(x: usize, y: usize, out: usize, count: i32): void {
-  sweep(Op.TanhGrad, x, y, out, count);
+export function SigmoidGrad(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.SigmoidGrad, x, y, out, count);
+}
+export function TanhGrad(x: usize, y: usize, out: usize, count: i32): i32 {
+  return sweepAndScan(Op.TanhGrad, x, y, out, count);
 }

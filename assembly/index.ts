@@ -8,7 +8,7 @@
 export * from "./elementwise";
 export { multiply } from "./gemm";
 export { roundToBfloat16, roundToFloat16 } from "./halves";
-export { packPanels, placeRows, spread, transpose } from "./layout";
+export { packPanels, placeRows, repeatRow, spread, transpose } from "./layout";
 export { foldColumns, foldRows, softmax } from "./reduce";
 export { blendRow } from "./resize";
 export { scan, settle } from "./scan";

@@ -32,6 +32,14 @@ export function spread(source: usize, rows: i32, columns: i32, out: usize): void
   }
 }
 
+/** Repeats a row of `columns` floats `rows` times. */
+export function repeatRow(source: usize, rows: i32, columns: i32, out: usize): void {
+  const rowBytes: usize = columns << 2;
+  for (let row = 0; row < rows; row++, out += rowBytes) {
+    for (let at: usize = 0; at < rowBytes; at += 16) v128.store(out + at, v128.load(source + at));
+  }
+}
+
 export function transpose(source: usize, rows: i32, columns: i32, out: usize): void {
   const inBytes = columns << 2;
   const outBytes = rows << 2;

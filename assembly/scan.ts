@@ -1,5 +1,5 @@
 const NON_FINITE = 1;
-const DENORMAL = 2;
+export const DENORMAL = 2;
 const HUGE = 4;
 
 // Floats are compared as integers, shifted left to drop the sign.
@@ -7,33 +7,48 @@ const SHIFTED_INFINITY: u32 = 0xff000000;
 const SHIFTED_HUGE: u32 = (127 + 96) << 24;
 const SHIFTED_MIN_NORMAL: u32 = 0x01000000;
 
+// @inline
+export function shifted(x: v128): v128 {
+  return i32x4.add(x, x);
+}
+
+// @inline
+export function largestOf(largest: v128, a: v128, b: v128, c: v128, d: v128): v128 {
+  return i32x4.max_u(largest, i32x4.max_u(i32x4.max_u(a, b), i32x4.max_u(c, d)));
+}
+
+/** Subtracting one wraps zero around, so the smallest is the smallest that is not zero. */
+// @inline
+export function smallestOf(smallest: v128, a: v128, b: v128, c: v128, d: v128): v128 {
+  const minusOne = i32x4.splat(-1);
+  const first = i32x4.min_u(i32x4.add(a, minusOne), i32x4.add(b, minusOne));
+  return i32x4.min_u(smallest, i32x4.min_u(first, i32x4.min_u(i32x4.add(c, minusOne), i32x4.add(d, minusOne))));
+}
+
+// @inline
+export function findingsOf(largest: v128, smallest: v128): i32 {
+  const hasNonFinite = v128.any_true(i32x4.ge_u(largest, i32x4.splat(SHIFTED_INFINITY)));
+  const hasDenormal = v128.any_true(i32x4.lt_u(smallest, i32x4.splat(SHIFTED_MIN_NORMAL - 1)));
+  const hasHuge = v128.any_true(i32x4.ge_u(largest, i32x4.splat(SHIFTED_HUGE)));
+  return (hasNonFinite ? NON_FINITE : 0) | (hasDenormal ? DENORMAL : 0) | (hasHuge ? HUGE : 0);
+}
+
 /** Says what the floats hold, as the flags above. It clears the slack after them. */
 export function scan(start: usize, count: i32): i32 {
   const end = start + (count << 2);
   for (let at = end; at < end + 64; at += 16) v128.store(at, i32x4.splat(0));
 
-  // Subtracting one wraps zero around, so the smallest is the smallest that is not zero.
-  const one = i32x4.splat(1);
   let largest = i32x4.splat(0);
   let smallest = i32x4.splat(-1);
   for (let at = start; at < end; at += 64) {
-    let a = v128.load(at);
-    let b = v128.load(at, 16);
-    let c = v128.load(at, 32);
-    let d = v128.load(at, 48);
-    a = i32x4.add(a, a);
-    b = i32x4.add(b, b);
-    c = i32x4.add(c, c);
-    d = i32x4.add(d, d);
-    largest = i32x4.max_u(largest, i32x4.max_u(i32x4.max_u(a, b), i32x4.max_u(c, d)));
-    a = i32x4.min_u(i32x4.sub(a, one), i32x4.sub(b, one));
-    c = i32x4.min_u(i32x4.sub(c, one), i32x4.sub(d, one));
-    smallest = i32x4.min_u(smallest, i32x4.min_u(a, c));
+    const a = shifted(v128.load(at));
+    const b = shifted(v128.load(at, 16));
+    const c = shifted(v128.load(at, 32));
+    const d = shifted(v128.load(at, 48));
+    largest = largestOf(largest, a, b, c, d);
+    smallest = smallestOf(smallest, a, b, c, d);
   }
-  const hasNonFinite = v128.any_true(i32x4.ge_u(largest, i32x4.splat(SHIFTED_INFINITY)));
-  const hasDenormal = v128.any_true(i32x4.lt_u(smallest, i32x4.splat(SHIFTED_MIN_NORMAL - 1)));
-  const hasHuge = v128.any_true(i32x4.ge_u(largest, i32x4.splat(SHIFTED_HUGE)));
-  return (hasNonFinite ? NON_FINITE : 0) | (hasDenormal ? DENORMAL : 0) | (hasHuge ? HUGE : 0);
+  return findingsOf(largest, smallest);
 }
 
 /** Turns denormals into zeros of the same sign, and says what the floats hold after that. */

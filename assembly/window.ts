@@ -6,7 +6,7 @@ import { finishEight, multiplyAdd } from "./vector";
 // Channels are done in eights from last to first. A ragged last eight spills into the next pixel, which is then
 // overwritten.
 
-/** Works on three pixels at a time, so `pixels` and `out` must have room for two more. */
+/** Works on three pixels at a time, so `pixels` must have two more entries. */
 export function depthwise(
   pixels: usize,
   pixelCount: i32,
@@ -50,8 +50,8 @@ export function depthwise(
       const lows = f32x4.splat(low);
       const highs = f32x4.splat(high);
       finishEight(out + channel, left0, right0, bias + channel, lows, highs);
-      finishEight(out + channel + pixelBytes, left1, right1, bias + channel, lows, highs);
-      finishEight(out + channel + 2 * pixelBytes, left2, right2, bias + channel, lows, highs);
+      if (pixels + 4 < end) finishEight(out + channel + pixelBytes, left1, right1, bias + channel, lows, highs);
+      if (pixels + 8 < end) finishEight(out + channel + 2 * pixelBytes, left2, right2, bias + channel, lows, highs);
     }
   }
 }

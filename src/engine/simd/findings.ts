@@ -1,7 +1,7 @@
 import { SCAN_AREA, simd } from "./module.js";
+import type { Findings } from "./routines.js";
 
-/** What a scan found in an array of floats: a sum of the flags below, as in assembly/scan.ts. */
-export type Findings = number;
+// As in assembly/scan.ts.
 export const NON_FINITE = 1;
 export const DENORMAL = 2;
 /** A magnitude from 2^96 on, or NaN. Without one, no sum of a tensor's elements can overflow float32. */

@@ -1,10 +1,13 @@
 import type { Work } from "../work.js";
+import type { Collector } from "./collector.js";
+import type { Source } from "./resident.js";
 import type { Address } from "./routines.js";
-import { type Collector, Scratch } from "./scratch.js";
-import { residentBlock } from "./weights.js";
+import { Scratch } from "./scratch.js";
+import { roundUp, type Span, spansOf } from "./spans.js";
+import { packedBlock } from "./weights.js";
 
 /** A matrix inside an array. If it is transposed, it is stored as `columns` rows of `rows` entries. */
-export interface Matrix<Data = Float32Array> {
+export interface Matrix<Data = Source> {
   readonly data: Data;
   readonly start: number;
   readonly rows: number;
@@ -21,12 +24,6 @@ export interface Epilogue {
 
 export const NO_EPILOGUE: Epilogue = { low: -Infinity, high: Infinity };
 
-/** A range of rows or columns. */
-export interface Span {
-  readonly first: number;
-  readonly count: number;
-}
-
 export const PANEL_WIDTH = 8;
 const TILE_HEIGHT = 4;
 /** Multiply-adds between two yields: about 2 ms, and under 10 ms before the routines have been optimised. */
@@ -36,39 +33,27 @@ export const BLOCK_FLOATS = 2 ** 15;
 export const MAX_PACKED_FLOATS = 2 ** 19;
 const MAX_DEPTH = 2048;
 
-function roundUp(count: number, multiple: number): number {
-  return Math.ceil(count / multiple) * multiple;
-}
-
-/** Cuts `total` into near-equal spans of at most `limit`, which start at multiples of `multiple`. */
-export function spansOf(total: number, limit: number, multiple = 1): Span[] {
-  const size = roundUp(total / Math.ceil(total / Math.max(multiple, limit - (limit % multiple))), multiple);
-  const spans: Span[] = [];
-  for (let first = 0; first < total; first += size) spans.push({ first, count: Math.min(size, total - first) });
-  return spans;
-}
-
-/** Stages part of a matrix in row-major order. `spare` must be as large, if the matrix is transposed. */
-function stage(scratch: Scratch, matrix: Matrix, rows: Span, columns: Span, to: Address, spare: Address): void {
+/** Where part of a matrix can be read in row-major order. It may need `to`, and `spare` too if it is transposed. */
+function stage(scratch: Scratch, matrix: Matrix, rows: Span, columns: Span, to: Address, spare: Address): Address {
   const [outer, inner, stride] = matrix.isTransposed ? [columns, rows, matrix.rows] : [rows, columns, matrix.columns];
   const start = matrix.start + outer.first * stride + inner.first;
   const block = { start, rows: outer.count, columns: inner.count, stride };
-  scratch.writeBlock(matrix.isTransposed ? spare : to, matrix.data, block);
-  if (matrix.isTransposed) scratch.routines.transpose(spare, outer.count, inner.count, to);
+  if (!matrix.isTransposed) return scratch.reachBlock(to, matrix.data, block);
+  scratch.routines.transpose(scratch.reachBlock(spare, matrix.data, block), outer.count, inner.count, to);
+  return to;
 }
 
 /** Part of a right-hand matrix, as the panels that `multiply` reads. */
 export function stagePanels(scratch: Scratch, matrix: Matrix, rows: Span, columns: Span): Address {
   const count = rows.count * roundUp(columns.count, PANEL_WIDTH);
   const pack = (to: Address): void => {
-    const staged = scratch.reserve(count);
-    stage(scratch, matrix, rows, columns, staged, to);
+    const staged = stage(scratch, matrix, rows, columns, scratch.reserve(count), to);
     scratch.routines.packPanels(staged, rows.count, columns.count, to);
   };
   if (matrix.rows * matrix.columns === matrix.data.length) {
     const key = `${matrix.rows} ${matrix.isTransposed} ${rows.first} ${rows.count} ${columns.first} ${columns.count}`;
-    const resident = residentBlock(matrix.data, key, count, pack);
-    if (resident !== undefined) return resident;
+    const kept = packedBlock(matrix.data, key, count, pack);
+    if (kept !== undefined) return kept;
   }
   const panels = scratch.reserve(count);
   pack(panels);
@@ -116,17 +101,19 @@ function multiplySlice(
 
   const staged = scratch.reserve(height * depth.count);
   const spare = left.isTransposed ? scratch.reserve(height * depth.count) : staged;
-  const sums = scratch.reserve(height * columns.count);
+  const buffer = scratch.reserve(height * columns.count);
   const addend = isFirst ? stageBias(scratch, epilogue, columns) : scratch.reserve(height * columns.count);
-  const rowTable = scratch.grid(staged, height, depth.count * 4);
-  const oneRun = scratch.grid(0, 1, 0);
+  const rowTable = scratch.grid(0, height, depth.count * 4);
+  const oneRun = scratch.reserve(1);
   const panels = stagePanels(scratch, right, depth, columns);
 
   for (const { first, count } of blocks) {
     const at = start + (rows.first + first) * right.columns + columns.first;
     const block = { start: at, rows: count, columns: columns.count, stride: right.columns };
-    stage(scratch, left, { first: rows.first + first, count }, depth, staged, spare);
+    const address = stage(scratch, left, { first: rows.first + first, count }, depth, staged, spare);
+    scratch.writeTable(oneRun, 1, () => address);
     if (!isFirst) scratch.writeBlock(addend, result.data, block);
+    const sums = isFirst && isLast && columns.count === right.columns ? result.placeOf(at, buffer) : buffer;
     const stride = isFirst ? 0 : columns.count;
     scratch.routines.multiply(
       rowTable,

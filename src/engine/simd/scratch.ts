@@ -1,10 +1,6 @@
-import { type Findings, rememberFindings } from "./findings.js";
-import { SCRATCH_AREA, simd } from "./module.js";
+import { SCRATCH_AREA, simd, strideOf } from "./module.js";
+import { Resident, type Source } from "./resident.js";
 import type { Address } from "./routines.js";
-
-/** Routines may read and write this far past the end of a buffer. */
-const SLACK_BYTES = 128;
-const CACHE_LINE_BYTES = 64;
 
 /** Below this, a loop beats the cost of making a subarray. */
 const BULK_COPY_LENGTH = 24;
@@ -17,6 +13,10 @@ export interface Block {
   readonly stride: number;
 }
 
+// The buffers of the current `Scratch` lie between these.
+let base: Address = SCRATCH_AREA.start;
+let top = base;
+
 /**
  * Buffers in the WebAssembly memory, through which a kernel passes its tensors block by block.
  *
@@ -26,12 +26,27 @@ export interface Block {
 export class Scratch {
   private readonly simd = simd();
   readonly routines = this.simd.routines;
-  private next: Address = SCRATCH_AREA.start;
+
+  constructor() {
+    top = base;
+  }
+
+  /** Runs a whole kernel in the middle of another's slice, whose buffers stay as they are. */
+  static nest(run: () => void): void {
+    const outer = base;
+    base = top;
+    try {
+      run();
+    } finally {
+      [base, top] = [outer, base];
+    }
+  }
 
   reserve(count: number): Address {
-    const address = this.next;
-    this.next += Math.ceil((count * 4 + SLACK_BYTES) / CACHE_LINE_BYTES) * CACHE_LINE_BYTES;
-    if (this.next > SCRATCH_AREA.end) throw new RangeError(`No scratch memory is left for ${count} floats`);
+    const address = top;
+    if (address + strideOf(count) > SCRATCH_AREA.end)
+      throw new RangeError(`No scratch memory is left for ${count} floats`);
+    top += strideOf(count);
     return address;
   }
 
@@ -50,13 +65,6 @@ export class Scratch {
     return address;
   }
 
-  /** Repeats the first `length` floats until there are `count`. */
-  repeat(address: Address, length: number, count: number): void {
-    for (let at = address / 4, done = length; done < count; done *= 2) {
-      this.simd.floats.copyWithin(at + done, at, at + Math.min(done, count - done));
-    }
-  }
-
   /** The float64 values at an address, in place. */
   doublesAt(address: Address, count: number): Float64Array {
     return this.simd.doubles.subarray(address / 8, address / 8 + count);
@@ -66,18 +74,35 @@ export class Scratch {
     this.simd.floats.fill(value, address / 4, address / 4 + count);
   }
 
-  write(address: Address, data: Float32Array, start = 0, count = data.length): void {
+  write(address: Address, source: Source, start = 0, count = source.length): void {
     const { floats } = this.simd;
     const at = address / 4;
+    const resting = addressOf(source, start);
+    if (resting !== undefined) return void floats.copyWithin(at, resting / 4, resting / 4 + count);
+    const data = source instanceof Resident ? source.toArray() : source;
     if (count === data.length) floats.set(data, at);
     else if (count >= BULK_COPY_LENGTH) floats.set(data.subarray(start, start + count), at);
     else for (let i = 0; i < count; i++) floats[at + i] = data[start + i];
   }
 
   /** Stages a block, with no gaps between its rows. */
-  writeBlock(address: Address, data: Float32Array, { start, rows, columns, stride }: Block): void {
-    if (columns === stride) return this.write(address, data, start, rows * columns);
-    for (let row = 0; row < rows; row++) this.write(address + row * columns * 4, data, start + row * stride, columns);
+  writeBlock(address: Address, source: Source, { start, rows, columns, stride }: Block): void {
+    if (columns === stride) return this.write(address, source, start, rows * columns);
+    for (let row = 0; row < rows; row++) this.write(address + row * columns * 4, source, start + row * stride, columns);
+  }
+
+  /** Where a routine can read some floats, but not write: where they already lie, or else staged in `buffer`. */
+  reach(buffer: Address, source: Source, start: number, count: number): Address {
+    const resting = addressOf(source, start);
+    if (resting === undefined) this.write(buffer, source, start, count);
+    return resting ?? buffer;
+  }
+
+  reachBlock(buffer: Address, source: Source, block: Block): Address {
+    if (block.columns === block.stride || block.rows === 1)
+      return this.reach(buffer, source, block.start, block.rows * block.columns);
+    this.writeBlock(buffer, source, block);
+    return buffer;
   }
 
   read(address: Address, data: Float32Array, start: number, count: number): void {
@@ -92,24 +117,7 @@ export class Scratch {
   }
 }
 
-/** Collects a result. Each block is flushed of denormals and scanned for Inf and NaN while it is still in the cache. */
-export class Collector {
-  private findings: Findings = 0;
-
-  constructor(readonly data: Float32Array) {}
-
-  take(scratch: Scratch, address: Address, start: number, count: number): void {
-    this.findings |= scratch.routines.settle(address, count);
-    scratch.read(address, this.data, start, count);
-  }
-
-  takeBlock(scratch: Scratch, address: Address, block: Block): void {
-    this.findings |= scratch.routines.settle(address, block.rows * block.columns);
-    scratch.readBlock(address, this.data, block);
-  }
-
-  /** Every element must have been taken, and none may change from here on. */
-  finish(): void {
-    rememberFindings(this.data, this.findings);
-  }
+function addressOf(source: Source, index: number): Address | undefined {
+  const address = source instanceof Resident ? source.address : undefined;
+  return address === undefined ? undefined : address + index * 4;
 }

@@ -1,4 +1,5 @@
 import { WEIGHTS_AREA } from "./module.js";
+import type { Source } from "./resident.js";
 import type { Address } from "./routines.js";
 
 // Weights are packed for the matrix routine once, and then stay in the WebAssembly memory. A block counts as weights
@@ -9,7 +10,7 @@ const BUDGET_BYTES = WEIGHTS_AREA.end - WEIGHTS_AREA.start;
 const PATIENCE_BYTES = 16 * BUDGET_BYTES;
 const SEEN_ONCE = -1;
 
-let places = new WeakMap<Float32Array, Map<string, Address>>();
+let places = new WeakMap<Source, Map<string, Address>>();
 let usedBytes = 0;
 let refusedBytes = 0;
 
@@ -24,8 +25,8 @@ function reserve(bytes: number): Address | undefined {
  * Where the block of `data` that `key` names lies packed, or `undefined` if it is not kept. `pack` is called to put it
  * there. The address is good until the next call.
  */
-export function residentBlock(
-  data: Float32Array,
+export function packedBlock(
+  data: Source,
   key: string,
   count: number,
   pack: (address: Address) => void,

@@ -1,16 +1,10 @@
 import type { Work } from "../work.js";
-import {
-  type Epilogue,
-  MAX_PACKED_FLOATS,
-  PANEL_WIDTH,
-  SLICE_COST,
-  type Span,
-  spansOf,
-  stageBias,
-  stagePanels,
-} from "./gemm.js";
+import type { Collector } from "./collector.js";
+import { type Epilogue, MAX_PACKED_FLOATS, PANEL_WIDTH, SLICE_COST, stageBias, stagePanels } from "./gemm.js";
+import type { Source } from "./resident.js";
 import type { Address } from "./routines.js";
-import { type Collector, Scratch } from "./scratch.js";
+import { Scratch } from "./scratch.js";
+import { type Span, spansOf } from "./spans.js";
 
 /** How a window moves along one spatial axis. */
 export interface WindowAxis {
@@ -25,7 +19,7 @@ export interface WindowAxis {
 
 /** Images with their channels last, and a window over them. None is empty, and none holds a denormal. */
 export interface Images {
-  readonly data: Float32Array;
+  readonly data: Source;
   readonly batch: number;
   readonly y: WindowAxis;
   readonly x: WindowAxis;
@@ -38,8 +32,8 @@ const BAND_FLOATS = 2 ** 16;
 const MIN_BAND_ROWS = 4;
 const MAX_BAND_FLOATS = 2 ** 19;
 /** A routine that loads each operand for one use takes as long as this many multiply-adds of a matrix product. */
-const TAP_COST = 3;
-/** The depthwise routine runs past the last pixel by up to this many. */
+export const TAP_COST = 3;
+/** The depthwise routine reads the table of pixels past its end, by up to this many. */
 const SPARE_PIXELS = 2;
 
 /** How many elements of the padded axis `count` neighbouring windows cover. */
@@ -69,7 +63,6 @@ interface Band {
   readonly maxPixels: number;
   /** Byte distances between the rows and between the columns of a window. */
   readonly tapSteps: readonly [number, number];
-  readonly out: Address;
 }
 
 interface Pass {
@@ -79,7 +72,7 @@ interface Pass {
   readonly outChannels: number;
   readonly costPerPixel: number;
   /** Stages what all bands need, and returns what computes one of them from the result's row `firstRow` on. */
-  prepare(band: Band): (pixelCount: number, firstRow: number) => void;
+  prepare(band: Band): (pixelCount: number, out: Address, firstRow: number) => void;
 }
 
 /** Stages the padded rows that some rows of the result need. The padding at their sides is already there. */
@@ -114,17 +107,18 @@ function* slide(images: Images, pass: Pass, result: Collector): Work<void> {
     const staged = scratch.reserve(stagedFloats);
     if (paddedLength !== x.size * channels) scratch.fill(staged, stagedFloats, padding);
     const maxPixels = height * x.outSize;
-    const out = scratch.reserve((maxPixels + SPARE_PIXELS) * columns.count);
+    const buffer = scratch.reserve(maxPixels * columns.count);
     const pixels = scratch.grid(staged, height, y.stride * paddedLength * 4, x.outSize, x.stride * channels * 4);
     scratch.writeTable(pixels + maxPixels * 4, SPARE_PIXELS, () => staged);
     const tapSteps = [y.dilation * paddedLength * 4, x.dilation * channels * 4] as const;
-    const compute = pass.prepare({ scratch, pixels, maxPixels, tapSteps, out });
+    const compute = pass.prepare({ scratch, pixels, maxPixels, tapSteps });
 
     for (let index = slice.first; index < slice.first + slice.count; index++) {
       const [image, rows] = [Math.floor(index / bands.length), bands[index % bands.length]];
       stageRows(scratch, staged, images, image, rows, padding);
-      compute(rows.count * x.outSize, rows.first);
       const start = (image * y.outSize + rows.first) * x.outSize * outChannels + columns.first;
+      const out = columns.count === outChannels ? result.placeOf(start, buffer) : buffer;
+      compute(rows.count * x.outSize, out, rows.first);
       result.takeBlock(scratch, out, {
         start,
         rows: rows.count * x.outSize,
@@ -146,12 +140,12 @@ export function* convolve(images: Images, filter: Float32Array, epilogue: Epilog
   const width = Math.min(MAX_PACKED_FLOATS / Math.max(depth, x.outSize), SLICE_COST / (depth * x.outSize));
 
   for (const columns of spansOf(matrix.columns, Math.floor(width), PANEL_WIDTH)) {
-    const prepare: Pass["prepare"] = ({ scratch, pixels, tapSteps, out }) => {
+    const prepare: Pass["prepare"] = ({ scratch, pixels, tapSteps }) => {
       const runs = scratch.grid(0, y.taps, tapSteps[0], runsPerRow, tapSteps[1]);
       const bias = stageBias(scratch, epilogue, columns);
       const panels = stagePanels(scratch, matrix, { first: 0, count: depth }, columns);
       const { low, high } = epilogue;
-      return (count) =>
+      return (count, out) =>
         scratch.routines.multiply(
           pixels,
           count,
@@ -199,19 +193,19 @@ export function convolveDepthwise(
   result: Collector,
 ): Work<void> {
   const { channels } = images;
-  return slideByChannel(images, 0, result, ({ scratch, pixels, out }, taps, tapCount) => {
+  return slideByChannel(images, 0, result, ({ scratch, pixels }, taps, tapCount) => {
     const weights = scratch.reserve(filter.length);
     scratch.write(weights, filter);
     const bias = stageBias(scratch, epilogue, { first: 0, count: channels });
     const { low, high } = epilogue;
-    return (count) =>
+    return (count, out) =>
       scratch.routines.depthwise(pixels, count, taps, tapCount, channels, weights, bias, low, high, out);
   });
 }
 
 export function poolMaxima(images: Images, result: Collector): Work<void> {
-  return slideByChannel(images, -Infinity, result, ({ scratch, pixels, out }, taps, tapCount) => {
-    return (count) => scratch.routines.maxPool(pixels, count, taps, tapCount, images.channels, out);
+  return slideByChannel(images, -Infinity, result, ({ scratch, pixels }, taps, tapCount) => {
+    return (count, out) => scratch.routines.maxPool(pixels, count, taps, tapCount, images.channels, out);
   });
 }
 
@@ -222,9 +216,9 @@ function tapsInside({ size, taps, stride, before }: WindowAxis, position: number
 
 export function poolAverages(images: Images, result: Collector): Work<void> {
   const { y, x, channels } = images;
-  return slideByChannel(images, 0, result, ({ scratch, pixels, maxPixels, out }, taps, tapCount) => {
+  return slideByChannel(images, 0, result, ({ scratch, pixels, maxPixels }, taps, tapCount) => {
     const counts = scratch.reserve(maxPixels);
-    return (count, firstRow) => {
+    return (count, out, firstRow) => {
       const inside = (pixel: number): number =>
         tapsInside(y, firstRow + Math.floor(pixel / x.outSize)) * tapsInside(x, pixel % x.outSize);
       scratch.writeTable(counts, count, inside);

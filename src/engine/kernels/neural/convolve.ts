@@ -1,4 +1,5 @@
-import { type Epilogue, NO_EPILOGUE, type Span, spansOf } from "../../simd/gemm.js";
+import { type Epilogue, NO_EPILOGUE } from "../../simd/gemm.js";
+import { type Span, spansOf } from "../../simd/spans.js";
 import { convolve } from "../../simd/window.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import { type NumberArray, Tensor } from "../../tensor/tensor.js";
@@ -57,7 +58,7 @@ export function* forward(
   const shape = window.outShape(outChannels);
   if (window.isPointwise) return (yield* product({ tensor: asMatrix(input) }, weights, epilogue)).reshape(shape);
 
-  const fast = yield* window.slideFast(input, outChannels, (images, result) =>
+  const fast = yield* window.slideFast(input, filter, outChannels, (images, result) =>
     convolve(images, filter.data as Float32Array, epilogue, result),
   );
   if (fast && !hasOverflowed(fast, input, filter)) return fast;

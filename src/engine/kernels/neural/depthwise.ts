@@ -37,7 +37,7 @@ function addProducts(
 export function* depthwiseForward(images: Tensor, filter: Tensor, window: Window, epilogue: Epilogue): Work<Tensor> {
   const input = repeatChannels(images, channelsOf(filter));
   const channels = channelsOf(input);
-  const fast = yield* window.slideFast(input, channels, (staged, result) =>
+  const fast = yield* window.slideFast(input, filter, channels, (staged, result) =>
     convolveDepthwise(staged, filter.data as Float32Array, epilogue, result),
   );
   if (fast && !hasOverflowed(fast, input, filter)) return fast;

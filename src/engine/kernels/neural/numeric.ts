@@ -8,7 +8,7 @@ import { asOperand, settle } from "../arithmetic.js";
 /** An input as these kernels compute with it: without denormals, and as float32 if it is narrower. */
 export function widen(input: Tensor): Tensor {
   const operand = asOperand(input);
-  return isHalf(input.dtype) ? new Tensor("float32", input.shape, operand.data) : operand;
+  return isHalf(input.dtype) ? new Tensor("float32", input.shape, operand.resident ?? operand.data) : operand;
 }
 
 /** Rounds a settled result back to the type that `widen` was given. */

@@ -8,7 +8,7 @@ import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { lowestFinite } from "../math/reducers.js";
-import { chain, sumTo } from "../vectorized/compose.js";
+import { reduceFast } from "../vectorized/reductions.js";
 import { requireRank, requireShape } from "../checks.js";
 import { channelsOf, paced } from "./numeric.js";
 import { Layout, spatialEntries, Window, windowOf } from "./window.js";
@@ -45,7 +45,7 @@ export function poolingWindow(
 
 function* maxima(input: Tensor, window: Window): Work<Tensor> {
   const channels = channelsOf(input);
-  const fast = yield* window.slideFast(input, channels, poolMaxima);
+  const fast = yield* window.slideFast(input, undefined, channels, poolMaxima);
   if (fast) return fast;
   const result = Tensor.zeros(input.dtype, window.outShape(channels));
   const [values, largest] = [input.data, result.data] as NumberArray[];
@@ -90,18 +90,10 @@ function countInside(taps: Int32Array): number {
 
 function* averages(input: Tensor, window: Window): Work<Tensor> {
   const channels = channelsOf(input);
-  const fast = yield* window.slideFast(input, channels, poolAverages);
+  const isGlobal = window.axes.every((axis) => axis.taps === axis.size && axis.before === 0 && axis.outSize === 1);
+  const means = isGlobal && reduceFast("Mean", input, window.outShape(channels));
+  const fast = yield* means || window.slideFast(input, undefined, channels, poolAverages);
   if (fast) return fast;
-  // A window over a whole image may be too large to slide, but is a plain sum.
-  if (
-    input.dtype === "float32" &&
-    window.axes.every(({ size, taps, before, outSize }) => taps === size && before === 0 && outSize === 1)
-  ) {
-    return yield* chain(yield* sumTo(input, window.outShape(channels)), [
-      "Div",
-      Tensor.scalar("float32", window.tapCount),
-    ]);
-  }
   const result = Tensor.zeros(input.dtype, window.outShape(channels));
   const [values, sums, round] = [input.numbers, result.numbers, rounderOf(input.dtype)];
   yield* window.forEach(channels, (pixel, taps) => {

@@ -1,11 +1,11 @@
+import type { Collector } from "../../simd/collector.js";
 import { type Epilogue, gemm, type Matrix, NO_EPILOGUE } from "../../simd/gemm.js";
-import { Collector } from "../../simd/scratch.js";
 import { type DType, isBigInt, isComplex, isFloat } from "../../tensor/dtype.js";
 import { broadcastShapes, broadcastStrides, type Shape, sizeOf, unravel } from "../../tensor/shape.js";
 import { type BigIntegerArray, type NumberArray, Tensor, type TensorData } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
-import { unfilled } from "../vectorized/blocks.js";
+import { collect, sourceOf } from "../vectorized/results.js";
 import { hasOverflowed, paced } from "./numeric.js";
 
 /** A stack of matrices in the last two axes of a widened tensor. */
@@ -80,7 +80,7 @@ export function matrixShapeOf({ tensor, isTransposed }: Factor): [rows: number, 
 }
 
 /** The matrix that a factor brings to a position in the broadcast stack. */
-function matrixAt<Data extends TensorData>(factor: Factor, batch: Shape, index: number): Matrix<Data> {
+function matrixAt<Data>(factor: Factor, data: Data, batch: Shape, index: number): Matrix<Data> {
   const { tensor, isTransposed = false } = factor;
   const [rows, columns] = matrixShapeOf(factor);
   let position = 0;
@@ -88,7 +88,15 @@ function matrixAt<Data extends TensorData>(factor: Factor, batch: Shape, index: 
     const strides = broadcastStrides(tensor.shape.slice(0, -2), batch);
     position = unravel(index, batch).reduce((sum, coordinate, axis) => sum + coordinate * strides[axis], 0);
   }
-  return { data: tensor.data as Data, start: position * rows * columns, rows, columns, isTransposed };
+  return { data, start: position * rows * columns, rows, columns, isTransposed };
+}
+
+function* multiplyFast(left: Factor, right: Factor, batch: Shape, epilogue: Epilogue, result: Collector): Work<void> {
+  for (let i = 0, count = sizeOf(batch); i < count; i++) {
+    const a = matrixAt(left, sourceOf(left.tensor), batch, i);
+    const b = matrixAt(right, sourceOf(right.tensor), batch, i);
+    yield* gemm(a, b, epilogue, result, i * a.rows * b.columns);
+  }
 }
 
 /** Applies an epilogue in place, to a result that is not yet settled. */
@@ -119,19 +127,18 @@ export function* product(left: Factor, right: Factor, epilogue = NO_EPILOGUE): W
   }
 
   if (dtype === "float32" && count > 0 && rows * depth * columns >= MIN_SIMD_COST) {
-    const result = unfilled(shape);
-    const collector = new Collector(result.data as Float32Array);
-    for (let i = 0; i < count; i++) {
-      yield* gemm(matrixAt(left, batch, i), matrixAt(right, batch, i), epilogue, collector, i * rows * columns);
-    }
-    collector.finish();
+    const operands = [sourceOf(left.tensor), sourceOf(right.tensor)];
+    const result = yield* collect(shape, dtype, operands, depth, (collector) =>
+      multiplyFast(left, right, batch, epilogue, collector),
+    );
     if (!hasOverflowed(result, left.tensor, right.tensor)) return result;
   }
 
   const result = Tensor.zeros(dtype, shape);
   for (let i = 0; i < count; i++) {
     if (i > 0) yield;
-    yield* multiplyPlainly(matrixAt(left, batch, i), matrixAt(right, batch, i), result, i * rows * columns);
+    const [a, b] = [left, right].map((factor) => matrixAt(factor, factor.tensor.data, batch, i));
+    yield* multiplyPlainly(a, b, result, i * rows * columns);
   }
   return finishPlainly(result, epilogue);
 }

@@ -1,12 +1,12 @@
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
-import { Collector } from "../../simd/scratch.js";
-import { canSlide, type Images, type WindowAxis } from "../../simd/window.js";
+import type { Collector } from "../../simd/collector.js";
+import { canSlide, type Images, TAP_COST, type WindowAxis } from "../../simd/window.js";
 import { formatShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import { allocate, type Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { unfilled } from "../vectorized/blocks.js";
 import { permute } from "../vectorized/compose.js";
+import { collect, sourceOf } from "../vectorized/results.js";
 import { requireRank } from "../checks.js";
 import { paced } from "./numeric.js";
 import { MIN_SIMD_COST } from "./product.js";
@@ -147,9 +147,10 @@ export class Window {
     }
   }
 
-  /** Runs a SIMD routine over the input. It is `undefined` where none applies, or none would pay. */
+  /** Runs a SIMD routine over the input, and the filter if it has one. It is `undefined` where none applies, or none would pay. */
   *slideFast(
     input: Tensor,
+    filter: Tensor | undefined,
     outChannels: number,
     routine: (images: Images, result: Collector) => Work<void>,
   ): Work<Tensor | undefined> {
@@ -160,13 +161,13 @@ export class Window {
     // A one-dimensional signal comes as one long row. As a column it can be cut into bands.
     const [{ size, taps, outSize }] = this.axes;
     const [y, x] = size * taps * outSize === 1 && this.axes[0].before === 0 ? this.axes.toReversed() : this.axes;
-    const images = { data: input.data as Float32Array, batch: this.batch, y, x, channels };
+    const images = { data: sourceOf(input), batch: this.batch, y, x, channels };
     if (!canSlide(images)) return undefined;
-    const result = unfilled(this.outShape(outChannels));
-    const collector = new Collector(result.data as Float32Array);
-    yield* routine(images, collector);
-    collector.finish();
-    return result;
+    const operands = filter ? [images.data, filter.data as Float32Array] : [images.data];
+    const unitCost = Math.max(this.tapCount * TAP_COST, (filter?.size ?? 0) / outChannels);
+    return yield* collect(this.outShape(outChannels), "float32", operands, unitCost, (result) =>
+      routine(images, result),
+    );
   }
 }
 

@@ -1,10 +1,11 @@
-import { DENORMAL, findingsOf } from "../../simd/findings.js";
-import { type Span, spansOf } from "../../simd/gemm.js";
+import { DENORMAL } from "../../simd/findings.js";
+import { type Span, spanSizeOf, spansOf } from "../../simd/spans.js";
 import { isHalf } from "../../simd/halves.js";
-import { type Collector, Scratch } from "../../simd/scratch.js";
+import { Scratch } from "../../simd/scratch.js";
 import type { DType } from "../../tensor/dtype.js";
+import { findingsIn } from "../../tensor/health.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
-import { Tensor } from "../../tensor/tensor.js";
+import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { mergedAxes } from "../math/sweep.js";
 
@@ -24,7 +25,7 @@ export function isHeldAsFloat32(dtype: DType): boolean {
 
 /** The routines do not flush what they read, so a tensor with a denormal is left to the plain kernels. */
 export function isStageable(tensor: Tensor, unwanted = DENORMAL): boolean {
-  return isHeldAsFloat32(tensor.dtype) && (findingsOf(tensor.data as Float32Array) & unwanted) === 0;
+  return isHeldAsFloat32(tensor.dtype) && (findingsIn(tensor) & unwanted) === 0;
 }
 
 /** Where a tensor holds a block's elements. A step of 0 means that it is broadcast in that direction. */
@@ -41,45 +42,45 @@ type BlockVisitor = (rows: number, columns: number, placements: readonly Placeme
 export type SlicePreparer = (scratch: Scratch, maxRows: number, maxColumns: number) => BlockVisitor;
 
 /**
- * Walks tensors that broadcast to `shape` in two-dimensional blocks of up to `limit` elements and `maxColumns` columns.
- * It is `undefined` where that would not pay.
+ * Plans a walk in row-major order over tensors that broadcast to `shape`, in two-dimensional blocks of up to `limit`
+ * elements and `maxColumns` columns. It is `undefined` where that would not pay.
  */
-export function walkBlocks(
+export function blockWalk(
   shape: Shape,
-  tensors: readonly Tensor[],
+  tensors: readonly { readonly shape: Shape }[],
   limit: number,
   maxColumns: number,
-  prepare: SlicePreparer,
-): Work<void> | undefined {
-  const absent = { size: 1, strides: tensors.map(() => 0) };
-  const [across = absent, down = absent, ...outer] = mergedAxes(shape, tensors);
+): ((prepare: SlicePreparer) => Work<void>) | undefined {
+  const axes = mergedAxes(shape, tensors);
+  while (axes.length < 2) axes.push({ size: 1, strides: tensors.map(() => 0) });
+  const [across, down] = axes;
   if (across.size * down.size < MIN_BLOCK_ELEMENTS) return undefined;
-  const columnSpans = spansOf(across.size, down.size === 1 ? limit : maxColumns);
-  const width = columnSpans[0].count;
-  const rowSpans = spansOf(down.size, Math.floor(limit / width));
-  const height = rowSpans[0].count;
+  const width = spanSizeOf(across.size, down.size === 1 ? limit : maxColumns);
+  const height = spanSizeOf(down.size, Math.floor(limit / width));
+  const [perBand, bands] = [Math.ceil(across.size / width), Math.ceil(down.size / height)];
   const placements = tensors.map((_, i) => ({ start: 0, rowStep: down.strides[i], columnStep: across.strides[i] }));
 
-  function visitSlice({ first, count }: Span): void {
-    const visit = prepare(new Scratch(), height, width);
-    for (let index = first; index < first + count; index++) {
-      const rows = rowSpans[index % rowSpans.length];
-      const strip = Math.floor(index / rowSpans.length);
-      const columns = columnSpans[strip % columnSpans.length];
-      for (let i = 0; i < placements.length; i++) {
-        let start = rows.first * down.strides[i] + columns.first * across.strides[i];
-        for (let axis = 0, rest = Math.floor(strip / columnSpans.length); axis < outer.length; axis++) {
-          start += (rest % outer[axis].size) * outer[axis].strides[i];
-          rest = Math.floor(rest / outer[axis].size);
-        }
-        placements[i].start = start;
+  function visitBlock(visit: BlockVisitor, index: number): void {
+    const band = Math.floor(index / perBand);
+    const row = (band % bands) * height;
+    const column = (index % perBand) * width;
+    for (let i = 0; i < placements.length; i++) {
+      let start = row * down.strides[i] + column * across.strides[i];
+      for (let axis = 2, rest = Math.floor(band / bands); axis < axes.length; axis++) {
+        start += (rest % axes[axis].size) * axes[axis].strides[i];
+        rest = Math.floor(rest / axes[axis].size);
       }
-      visit(rows.count, columns.count, placements);
+      placements[i].start = start;
     }
+    visit(Math.min(height, down.size - row), Math.min(width, across.size - column), placements);
   }
 
-  const blockCount = (sizeOf(shape) / (across.size * down.size)) * rowSpans.length * columnSpans.length;
-  return inSlices(blockCount, height * width, visitSlice);
+  const blockCount = (sizeOf(shape) / (across.size * down.size)) * bands * perBand;
+  return (prepare) =>
+    inSlices(blockCount, height * width, ({ first, count }) => {
+      const visit = prepare(new Scratch(), height, width);
+      for (let index = first; index < first + count; index++) visitBlock(visit, index);
+    });
 }
 
 /** Hands out `count` steps of `elements` each, in slices with a yield between them. */
@@ -88,21 +89,4 @@ export function* inSlices(count: number, elements: number, visit: (slice: Span) 
     if (slice.first > 0) yield;
     visit(slice);
   }
-}
-
-/** The result, once the work has handed all of it to the collector. */
-export function* after(work: Work<void>, collector: Collector, result: Tensor): Work<Tensor> {
-  yield* work;
-  collector.finish();
-  return result;
-}
-
-/** Between these sizes, zeroing costs a pass over cold memory. Larger tensors get fresh pages, which are zero anyway. */
-const UNFILLED_SIZES = { least: 2 ** 12, most: 2 ** 23 };
-
-/** A tensor of arbitrary contents, held as float32, for a routine that sets every element. */
-export function unfilled(shape: Shape, dtype: DType = "float32"): Tensor {
-  const size = sizeOf(shape);
-  if (size < UNFILLED_SIZES.least || size > UNFILLED_SIZES.most) return Tensor.zeros(dtype, shape);
-  return new Tensor(dtype, shape, new Float32Array(Buffer.allocUnsafeSlow(size * 4).buffer));
 }

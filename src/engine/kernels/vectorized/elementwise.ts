@@ -1,20 +1,15 @@
+import type { Collector } from "../../simd/collector.js";
 import { isHalf, ROUNDINGS } from "../../simd/halves.js";
+import type { Source } from "../../simd/resident.js";
 import type { Address, ElementwiseOp } from "../../simd/routines.js";
-import { Collector, type Scratch } from "../../simd/scratch.js";
+import type { Scratch } from "../../simd/scratch.js";
 import { broadcastShapes, sizeOf } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import {
-  after,
-  isStageable,
-  MIN_ELEMENTS,
-  type Placement,
-  type SlicePreparer,
-  unfilled,
-  walkBlocks,
-} from "./blocks.js";
+import { blockWalk, isStageable, MIN_ELEMENTS, type Placement } from "./blocks.js";
+import { collect, FUNCTION_COST, PASS_COST, sourceOf } from "./results.js";
 
-const BLOCK_ELEMENTS = 2 ** 12;
+const BLOCK_ELEMENTS = 2 ** 13;
 
 /** The plain kernels of these round between their steps, so for float16 and bfloat16 a routine would differ. */
 const ROUNDED_INSIDE = new Set<ElementwiseOp>([
@@ -26,38 +21,40 @@ const ROUNDED_INSIDE = new Set<ElementwiseOp>([
   "TanhGrad",
 ]);
 
+const FUNCTIONS = new Set<ElementwiseOp>(["Rsqrt", "Exp", "Log", "Erf", "Erfc", "Elu", "Sigmoid", "Tanh"]);
+
 /** An op whose first input is the result so far. */
 export type Step<Op = ElementwiseOp> = readonly [op: Op, operand?: Tensor];
 
 /** One operand's buffer, which is filled with its broadcast to each block in turn. */
 class Operand {
   private readonly address: Address;
-  private readonly column: Address;
+  private readonly line: Address;
   /** What a repeated row or scalar was last staged for. The next block can often use it as it is. */
   private repeated = { start: -1, rows: 0, columns: 0 };
 
   constructor(
     private readonly scratch: Scratch,
-    private readonly data: Float32Array,
+    private readonly data: Source,
     maxRows: number,
     maxColumns: number,
   ) {
     this.address = scratch.reserve(maxRows * maxColumns);
-    this.column = scratch.reserve(maxRows);
+    this.line = scratch.reserve(Math.max(maxRows, maxColumns));
   }
 
   stage(rows: number, columns: number, { start, rowStep, columnStep }: Placement): Address {
     const { scratch, data, address, repeated } = this;
     if (columnStep && (rowStep || rows === 1)) {
-      scratch.writeBlock(address, data, { start, rows, columns, stride: rowStep || columns });
       repeated.start = -1;
-    } else if (rowStep) {
-      scratch.write(this.column, data, start, rows);
-      scratch.routines.spread(this.column, rows, columns, address);
+      return scratch.reachBlock(address, data, { start, rows, columns, stride: rowStep || columns });
+    }
+    if (rowStep) {
+      scratch.routines.spread(scratch.reach(this.line, data, start, rows), rows, columns, address);
     } else if (repeated.start !== start || repeated.columns !== columns || repeated.rows < rows) {
-      const length = columnStep ? columns : 1;
-      scratch.write(address, data, start, length);
-      scratch.repeat(address, length, rows * columns);
+      const source = scratch.reach(this.line, data, start, columnStep ? columns : 1);
+      if (columnStep) scratch.routines.repeatRow(source, rows, columns, address);
+      else scratch.routines.spread(source, 1, rows * columns, address);
       this.repeated = { start, rows, columns };
     }
     return address;
@@ -76,25 +73,30 @@ export function sweepFast(first: Tensor, steps: readonly Step[], dtype = first.d
   if (sizeOf(shape) < MIN_ELEMENTS || !operands.every((operand) => isStageable(operand))) return undefined;
   const rounding = isHalf(dtype) ? ROUNDINGS[dtype] : undefined;
   if (rounding && steps.some(([op]) => ROUNDED_INSIDE.has(op))) return undefined;
-  const result = unfilled(shape, dtype);
-  const collector = new Collector(result.data as Float32Array);
+  const walk = blockWalk(shape, [...operands, { shape }], BLOCK_ELEMENTS, BLOCK_ELEMENTS);
+  if (!walk) return undefined;
 
-  const prepare: SlicePreparer = (scratch, maxRows, maxColumns) => {
-    const buffers = operands.map(({ data }) => new Operand(scratch, data as Float32Array, maxRows, maxColumns));
-    const out = scratch.reserve(maxRows * maxColumns);
-    return (rows, columns, placements) => {
-      const count = rows * columns;
-      let x = buffers[0].stage(rows, columns, placements[0]);
-      for (let index = 0, next = 1; index < steps.length; index++, x = out) {
-        const [op, operand] = steps[index];
-        scratch.routines[op](x, operand ? buffers[next].stage(rows, columns, placements[next++]) : x, out, count);
-        if (rounding || index < steps.length - 1) scratch.routines.settle(out, count);
-        if (rounding) scratch.routines[rounding](out, count);
-      }
-      // A block is narrower than the result only if it has one row.
-      collector.take(scratch, out, placements[operands.length].start, count);
-    };
-  };
-  const work = walkBlocks(shape, [...operands, result], BLOCK_ELEMENTS, BLOCK_ELEMENTS, prepare);
-  return work && after(work, collector, result);
+  const sources = operands.map(sourceOf);
+  const fill = (result: Collector): Work<void> =>
+    walk((scratch, maxRows, maxColumns) => {
+      const buffer = scratch.reserve(maxRows * maxColumns);
+      const buffers = sources.map((source) => new Operand(scratch, source, maxRows, maxColumns));
+      const routines = steps.map((step) => scratch.routines[step[0]]);
+      return (rows, columns, placements) => {
+        // A block is narrower than the result only if it has one row.
+        const { start } = placements[sources.length];
+        const count = rows * columns;
+        const out = result.placeOf(start, buffer);
+        let x = buffers[0].stage(rows, columns, placements[0]);
+        let findings;
+        for (let index = 0, next = 1; index < routines.length; index++, x = out) {
+          const y = steps[index][1] ? buffers[next].stage(rows, columns, placements[next++]) : x;
+          findings = routines[index](x, y, out, count);
+          if (rounding) scratch.routines[rounding](out, count);
+        }
+        result.take(scratch, out, start, count, rounding ? undefined : findings);
+      };
+    });
+  const unitCost = steps.reduce((sum, step) => sum + (FUNCTIONS.has(step[0]) ? FUNCTION_COST : PASS_COST), 0);
+  return collect(shape, dtype, sources, unitCost, fill);
 }

@@ -1,10 +1,11 @@
-import { spansOf } from "../../simd/gemm.js";
-import { Collector, Scratch } from "../../simd/scratch.js";
+import { Scratch } from "../../simd/scratch.js";
+import { spansOf } from "../../simd/spans.js";
 import { sameShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { marginsOf } from "../checks.js";
-import { after, inSlices, isStageable, MIN_ELEMENTS, unfilled } from "./blocks.js";
+import { inSlices, isStageable, MIN_ELEMENTS } from "./blocks.js";
+import { collect, PASS_COST, sourceOf } from "./results.js";
 
 // Joining and padding along the channels copy many short rows. Longer rows are copied as fast without staging.
 
@@ -15,26 +16,27 @@ const MAX_ROW_ELEMENTS = 256;
 function joinRows(parts: readonly Tensor[], margin: number, shape: Shape): Work<Tensor> | undefined {
   const [size, width] = [sizeOf(shape), shape[shape.length - 1]];
   if (size < MIN_ELEMENTS || width > MAX_ROW_ELEMENTS || !parts.every((part) => isStageable(part))) return undefined;
-  const result = unfilled(shape, parts[0].dtype);
-  const collector = new Collector(result.data as Float32Array);
   const blocks = spansOf(size / width, Math.floor(BLOCK_ELEMENTS / width));
   const capacity = blocks[0].count * width;
-  const work = inSlices(blocks.length, capacity, (slice) => {
-    const scratch = new Scratch();
-    const [staged, out] = [scratch.reserve(capacity), scratch.reserve(capacity)];
-    scratch.fill(out, capacity, 0);
-    for (const { first, count } of blocks.slice(slice.first, slice.first + slice.count)) {
-      let column = margin;
-      for (const { data, shape: partShape } of parts) {
-        const columns = partShape[shape.length - 1];
-        scratch.write(staged, data as Float32Array, first * columns, count * columns);
-        scratch.routines.placeRows(staged, count, columns, out + column * 4, width);
-        column += columns;
+  const hasZeros = parts.reduce((sum, part) => sum + part.size, 0) < size;
+  return collect(shape, parts[0].dtype, parts.map(sourceOf), PASS_COST, (result) =>
+    inSlices(blocks.length, capacity, (slice) => {
+      const scratch = new Scratch();
+      const [staged, buffer] = [scratch.reserve(capacity), scratch.reserve(capacity)];
+      for (const { first, count } of blocks.slice(slice.first, slice.first + slice.count)) {
+        const out = result.placeOf(first * width, buffer);
+        if (hasZeros) scratch.fill(out, count * width, 0);
+        let column = margin;
+        for (const part of parts) {
+          const columns = part.shape[shape.length - 1];
+          const rows = scratch.reach(staged, sourceOf(part), first * columns, count * columns);
+          scratch.routines.placeRows(rows, count, columns, out + column * 4, width);
+          column += columns;
+        }
+        result.take(scratch, out, first * width, count * width);
       }
-      collector.take(scratch, out, first * width, count * width);
-    }
-  });
-  return after(work, collector, result);
+    }),
+  );
 }
 
 export function padFast([input, paddings]: readonly Tensor[]): Work<Tensor> | undefined {

@@ -1,12 +1,13 @@
 import { DENORMAL, HUGE } from "../../simd/findings.js";
-import { spansOf } from "../../simd/gemm.js";
 import { FOLDS } from "../../simd/routines.js";
-import { Collector, Scratch } from "../../simd/scratch.js";
+import { Scratch } from "../../simd/scratch.js";
+import { spansOf } from "../../simd/spans.js";
 import type { Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
-import { after, inSlices, isStageable, MIN_ELEMENTS, type SlicePreparer, unfilled, walkBlocks } from "./blocks.js";
+import { blockWalk, inSlices, isStageable, MIN_ELEMENTS, type SlicePreparer } from "./blocks.js";
+import { collect, FUNCTION_COST, sourceOf } from "./results.js";
 
 const BLOCK_ELEMENTS = 2 ** 14;
 /** Keeps blocks tall, so that the routine and not the merging of its totals does the work. */
@@ -49,15 +50,15 @@ export function reduceFast(op: FastReduction, x: Tensor, kept: Shape): Work<Tens
     const partials = scratch.reserve(2 * Math.max(maxRows, maxColumns));
     return (rows, columns, [from, to]) => {
       const block = { start: from.start, rows, columns, stride: from.rowStep || columns };
-      scratch.writeBlock(staged, x.data as Float32Array, block);
-      scratch.routines[to.columnStep ? "foldColumns" : "foldRows"](fold, staged, rows, columns, partials);
+      const values = scratch.reachBlock(staged, sourceOf(x), block);
+      scratch.routines[to.columnStep ? "foldColumns" : "foldRows"](fold, values, rows, columns, partials);
       const count = to.columnStep ? columns : rows;
       merge(fold, totals, to.start, to.columnStep || to.rowStep, scratch.doublesAt(partials, count));
     };
   };
-  const work = walkBlocks(x.shape, [x, wide], BLOCK_ELEMENTS, MAX_COLUMNS, prepare);
+  const walk = blockWalk(x.shape, [x, wide], BLOCK_ELEMENTS, MAX_COLUMNS);
   const divisor = op === "Mean" ? x.size / wide.size : 1;
-  return work && narrowing(work, wide, divisor);
+  return walk && narrowing(walk(prepare), wide, divisor);
 }
 
 function* narrowing(work: Work<void>, totals: Tensor, divisor: number): Work<Tensor> {
@@ -72,18 +73,17 @@ export function softmaxFast(logits: Tensor): Work<Tensor> | undefined {
   const classes = logits.shape[logits.rank - 1];
   if (logits.dtype !== "float32" || logits.size < MIN_ELEMENTS || classes > MAX_SOFTMAX_CLASSES || !isStageable(logits))
     return undefined;
-  const result = unfilled(logits.shape);
-  const collector = new Collector(result.data as Float32Array);
   const blocks = spansOf(logits.size / classes, Math.floor(BLOCK_ELEMENTS / classes));
   const capacity = blocks[0].count * classes;
-  const work = inSlices(blocks.length, capacity, (slice) => {
-    const scratch = new Scratch();
-    const [staged, out] = [scratch.reserve(capacity), scratch.reserve(capacity)];
-    for (const { first, count } of blocks.slice(slice.first, slice.first + slice.count)) {
-      scratch.write(staged, logits.data as Float32Array, first * classes, count * classes);
-      scratch.routines.softmax(staged, count, classes, out);
-      collector.take(scratch, out, first * classes, count * classes);
-    }
-  });
-  return after(work, collector, result);
+  return collect(logits.shape, "float32", [sourceOf(logits)], FUNCTION_COST, (result) =>
+    inSlices(blocks.length, capacity, (slice) => {
+      const scratch = new Scratch();
+      const [staged, out] = [scratch.reserve(capacity), scratch.reserve(capacity)];
+      for (const { first, count } of blocks.slice(slice.first, slice.first + slice.count)) {
+        const rows = scratch.reach(staged, sourceOf(logits), first * classes, count * classes);
+        scratch.routines.softmax(rows, count, classes, out);
+        result.take(scratch, out, first * classes, count * classes);
+      }
+    }),
+  );
 }

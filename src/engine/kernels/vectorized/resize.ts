@@ -1,11 +1,12 @@
 import type { Attrs } from "../../graph/attrs.js";
-import { Collector, Scratch } from "../../simd/scratch.js";
+import { Scratch } from "../../simd/scratch.js";
 import { sameShape } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { extentOf, requestedExtent } from "../image/pixels.js";
 import { rulersOf } from "../image/resize.js";
-import { after, inSlices, isStageable, MIN_ELEMENTS, unfilled } from "./blocks.js";
+import { inSlices, isStageable, MIN_ELEMENTS } from "./blocks.js";
+import { collect, PASS_COST, sourceOf } from "./results.js";
 
 const MAX_ROW_ELEMENTS = 2 ** 18;
 
@@ -16,34 +17,36 @@ export function resizeBilinearFast([images, size]: readonly Tensor[], attrs: Att
   const isWorthwhile = !sameShape(from, to) && batch * to[0] * outLength >= MIN_ELEMENTS;
   if (!isWorthwhile || Math.max(length, outLength) > MAX_ROW_ELEMENTS || !isStageable(images)) return undefined;
   const [down, across] = rulersOf(from, to, attrs);
-  const result = unfilled([batch, ...to, channels]);
-  const collector = new Collector(result.data as Float32Array);
   const sources = new Float32Array(to[1]).map((_, x) => across.source(x));
 
-  const work = inSlices(batch * to[0], length + outLength, ({ first, count }) => {
-    const scratch = new Scratch();
-    const [lefts, rights, fractions, out] = [to[1], to[1], to[1], outLength].map((floats) => scratch.reserve(floats));
-    scratch.writeTable(lefts, to[1], (x) => across.clamp(Math.floor(sources[x])) * channels * 4);
-    scratch.writeTable(rights, to[1], (x) => across.clamp(Math.ceil(sources[x])) * channels * 4);
-    scratch.write(
-      fractions,
-      sources.map((source) => source - Math.floor(source)),
-    );
+  return collect([batch, ...to, channels], "float32", [sourceOf(images)], 4 * PASS_COST, (result) =>
+    inSlices(batch * to[0], length + outLength, ({ first, count }) => {
+      const scratch = new Scratch();
+      const [lefts, rights, fractions, line] = [to[1], to[1], to[1], outLength].map((floats) =>
+        scratch.reserve(floats),
+      );
+      scratch.writeTable(lefts, to[1], (x) => across.clamp(Math.floor(sources[x])) * channels * 4);
+      scratch.writeTable(rights, to[1], (x) => across.clamp(Math.ceil(sources[x])) * channels * 4);
+      scratch.write(
+        fractions,
+        sources.map((source) => source - Math.floor(source)),
+      );
 
-    // Odd and even rows each have a buffer, so a row serves all the result's rows next to it.
-    const buffers = [0, 1].map(() => ({ address: scratch.reserve(length), row: -1 }));
-    const stage = (row: number): number => {
-      const buffer = buffers[row % 2];
-      if (buffer.row !== row) scratch.write(buffer.address, images.data as Float32Array, row * length, length);
-      buffer.row = row;
-      return buffer.address;
-    };
-    for (let row = first; row < first + count; row++) {
-      const [imageTop, y] = [Math.floor(row / to[0]) * height, down.source(row % to[0])];
-      const [top, bottom] = [stage(imageTop + down.clamp(Math.floor(y))), stage(imageTop + down.clamp(Math.ceil(y)))];
-      scratch.routines.blendRow(top, bottom, y - Math.floor(y), lefts, rights, fractions, to[1], channels, out);
-      collector.take(scratch, out, row * outLength, outLength);
-    }
-  });
-  return after(work, collector, result);
+      // Odd and even rows each have a buffer, so a row serves all the result's rows next to it.
+      const buffers = [0, 1].map(() => ({ address: scratch.reserve(length), row: -1 }));
+      const stage = (row: number): number => {
+        const buffer = buffers[row % 2];
+        if (buffer.row !== row) scratch.write(buffer.address, sourceOf(images), row * length, length);
+        buffer.row = row;
+        return buffer.address;
+      };
+      for (let row = first; row < first + count; row++) {
+        const [imageTop, y] = [Math.floor(row / to[0]) * height, down.source(row % to[0])];
+        const [top, bottom] = [stage(imageTop + down.clamp(Math.floor(y))), stage(imageTop + down.clamp(Math.ceil(y)))];
+        const out = result.placeOf(row * outLength, line);
+        scratch.routines.blendRow(top, bottom, y - Math.floor(y), lefts, rights, fractions, to[1], channels, out);
+        result.take(scratch, out, row * outLength, outLength);
+      }
+    }),
+  );
 }

@@ -1,9 +1,10 @@
-import { spansOf } from "../../simd/gemm.js";
-import { Collector, Scratch } from "../../simd/scratch.js";
+import { Scratch } from "../../simd/scratch.js";
+import { spansOf } from "../../simd/spans.js";
 import { sizeOf } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { after, inSlices, isStageable, MIN_BLOCK_ELEMENTS, MIN_ELEMENTS, unfilled } from "./blocks.js";
+import { inSlices, isStageable, MIN_BLOCK_ELEMENTS, MIN_ELEMENTS } from "./blocks.js";
+import { collect, PASS_COST, sourceOf } from "./results.js";
 
 const BLOCK_SIDE = 2 ** 8;
 
@@ -19,32 +20,29 @@ export function transposeFast(input: Tensor, permutation: readonly number[]): Wo
     input.size >= MIN_ELEMENTS && rows * columns >= MIN_BLOCK_ELEMENTS && Math.min(rows, columns) > 1;
   if (!isWorthwhile || !isStageable(input)) return undefined;
 
-  const result = unfilled(
-    permutation.map((axis) => input.shape[axis]),
-    input.dtype,
-  );
-  const collector = new Collector(result.data as Float32Array);
+  const shape = permutation.map((axis) => input.shape[axis]);
   const rowSpans = spansOf(rows, Math.floor(BLOCK_SIDE ** 2 / Math.min(columns, BLOCK_SIDE)));
   const columnSpans = spansOf(columns, Math.floor(BLOCK_SIDE ** 2 / rowSpans[0].count));
   const [capacity, blocksPerMatrix] = [rowSpans[0].count * columnSpans[0].count, rowSpans.length * columnSpans.length];
 
-  const work = inSlices((input.size / (rows * columns)) * blocksPerMatrix, capacity, ({ first, count }) => {
-    const scratch = new Scratch();
-    const [staged, out] = [scratch.reserve(capacity), scratch.reserve(capacity)];
-    for (let index = first; index < first + count; index++) {
-      const matrix = Math.floor(index / blocksPerMatrix) * rows * columns;
-      const down = rowSpans[Math.floor(index / columnSpans.length) % rowSpans.length];
-      const across = columnSpans[index % columnSpans.length];
-      const [from, to] = [matrix + down.first * columns + across.first, matrix + across.first * rows + down.first];
-      scratch.writeBlock(staged, input.data as Float32Array, {
-        start: from,
-        rows: down.count,
-        columns: across.count,
-        stride: columns,
-      });
-      scratch.routines.transpose(staged, down.count, across.count, out);
-      collector.takeBlock(scratch, out, { start: to, rows: across.count, columns: down.count, stride: rows });
-    }
-  });
-  return after(work, collector, result);
+  return collect(shape, input.dtype, [sourceOf(input)], 2 * PASS_COST, (result) =>
+    inSlices((input.size / (rows * columns)) * blocksPerMatrix, capacity, ({ first, count }) => {
+      const scratch = new Scratch();
+      const [staged, out] = [scratch.reserve(capacity), scratch.reserve(capacity)];
+      for (let index = first; index < first + count; index++) {
+        const matrix = Math.floor(index / blocksPerMatrix) * rows * columns;
+        const down = rowSpans[Math.floor(index / columnSpans.length) % rowSpans.length];
+        const across = columnSpans[index % columnSpans.length];
+        const [from, to] = [matrix + down.first * columns + across.first, matrix + across.first * rows + down.first];
+        const block = scratch.reachBlock(staged, sourceOf(input), {
+          start: from,
+          rows: down.count,
+          columns: across.count,
+          stride: columns,
+        });
+        scratch.routines.transpose(block, down.count, across.count, out);
+        result.takeBlock(scratch, out, { start: to, rows: across.count, columns: down.count, stride: rows });
+      }
+    }),
+  );
 }

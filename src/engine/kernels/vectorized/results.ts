@@ -1,0 +1,68 @@
+import { Collector } from "../../simd/collector.js";
+import { rememberFindings } from "../../simd/findings.js";
+import { simd } from "../../simd/module.js";
+import { MAX_DEBT, MAX_RESIDENT_FLOATS, Resident, type Source } from "../../simd/resident.js";
+import type { Address } from "../../simd/routines.js";
+import { Scratch } from "../../simd/scratch.js";
+import { unfilledFloats } from "../../simd/unfilled.js";
+import type { DType } from "../../tensor/dtype.js";
+import { type Shape, sizeOf } from "../../tensor/shape.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { finishNow, type Work } from "../../work.js";
+
+/** A smaller result costs little to allocate, zero and copy. */
+const MIN_LARGE_SIZE = 2 ** 12;
+/** Larger tensors get fresh pages, which are zero anyway. */
+const MAX_UNFILLED_SIZE = 2 ** 23;
+
+/** What reading and writing an element costs, in the multiply-adds of a matrix product. */
+export const PASS_COST = 4;
+/** The same with an exponential or the like between. */
+export const FUNCTION_COST = 80;
+
+/** The elements of a tensor that is held as float32, wherever they are. */
+export function sourceOf(tensor: Tensor): Source {
+  return tensor.resident ?? (tensor.data as Float32Array);
+}
+
+/**
+ * A result that is held as float32, and takes `unitCost` multiply-adds for each element. `fill` hands all of them to
+ * the collector. It may be called again at any later time, so it reads only `operands`, and changes nothing else.
+ */
+export function* collect(
+  shape: Shape,
+  dtype: DType,
+  operands: readonly Source[],
+  unitCost: number,
+  fill: (result: Collector) => Work<void>,
+): Work<Tensor> {
+  const size = sizeOf(shape);
+  const cost = size * unitCost;
+  if (size >= MIN_LARGE_SIZE && size <= MAX_RESIDENT_FLOATS && cost <= MAX_DEBT)
+    return new Tensor(dtype, shape, makeResident(size, operands, cost, fill));
+
+  const isZeroed = size < MIN_LARGE_SIZE || size > MAX_UNFILLED_SIZE;
+  const result = isZeroed ? Tensor.zeros(dtype, shape) : new Tensor(dtype, shape, unfilledFloats(size));
+  const collector = new Collector(result.data as Float32Array);
+  yield* fill(collector);
+  rememberFindings(collector.data, collector.findings);
+  return result;
+}
+
+function makeResident(
+  size: number,
+  operands: readonly Source[],
+  cost: number,
+  fill: (result: Collector) => Work<void>,
+): Resident {
+  const resident = new Resident(size);
+  const home = resident.address as Address;
+  const collector = new Collector(simd().view(home, size), home);
+  finishNow(fill(collector));
+  resident.finish(collector.findings, {
+    cost,
+    operands,
+    remake: (copy) => Scratch.nest(() => finishNow(fill(new Collector(copy)))),
+  });
+  return resident;
+}
