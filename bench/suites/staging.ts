@@ -1,4 +1,4 @@
-// Where a network's time goes: what it costs to keep tensors outside the WebAssembly memory. Arguments: as `networks`.
+// Where a network's time goes: what it costs to copy tensors into the WebAssembly memory and out. Arguments: as `networks`.
 import type { Runtime } from "node:inspector";
 import { Session } from "node:inspector/promises";
 import { withContenders } from "../support/inference.js";
@@ -10,9 +10,9 @@ const TURNS = 10;
 
 const PARTS: Readonly<Record<string, (frame: Runtime.CallFrame) => boolean>> = {
   "SIMD routines": ({ url, functionName }) => url.startsWith("wasm:") || functionName.startsWith("js-to-wasm"),
-  Staging: ({ functionName }) => /^(read|write)(Block)?$|^(fill|repeat|view)$/.test(functionName),
+  Staging: ({ functionName }) => /^(read|write)(Block)?$|^(fill|view|copyOut)$/.test(functionName),
   "Allocation and collection": ({ functionName }) =>
-    /^(allocate|unfilled|createUnsafeBuffer|\(garbage)/.test(functionName),
+    /^(allocate|unfilledFloats|createUnsafeBuffer|\(garbage)/.test(functionName),
   "All else": () => true,
 };
 

@@ -4,6 +4,7 @@ import { EmbeddedBackend } from "../../src/engine/backends/embedded/backend.js";
 import { type Job, loadJob } from "../../src/engine/backends/embedded/job.js";
 import { Controller } from "../../src/engine/debug/controller.js";
 import { drain } from "../../src/engine/debug/drain.js";
+import type { DebugEvent } from "../../src/engine/graph/events.js";
 import { parseEndpoint } from "../../src/engine/graph/graph.js";
 import type { Output } from "../../src/engine/launch.js";
 import type { Tensor } from "../../src/engine/tensor/tensor.js";
@@ -15,16 +16,22 @@ const PEER = new URL("../../bench/support/tfjs-worker.js", import.meta.url);
 
 export type Contenders = Record<"filtered" | "unfiltered" | "tfjs", Contender>;
 
+/** Like the peers' results, those of each run end as arrays outside the WebAssembly memory. */
+function readFetches(event: DebugEvent): void {
+  if (event.kind === "runEnd") for (const { value } of event.fetches) void (value as Tensor).data;
+}
+
 function open(job: Job, runs: number): Promise<EmbeddedBackend> {
-  return EmbeddedBackend.open({ ...job, runs }, SILENT);
+  return EmbeddedBackend.open({ ...job, runs }, SILENT, { onNewEvent: readFetches });
 }
 
 /** Offers ways to run a TF.js graph model on generated feeds, once their results have been seen to agree. */
 export async function withContenders<Result>(
   path: string,
-  use: (contenders: Contenders) => Promise<Result>,
+  use: (contenders: Contenders, job: Job, results: readonly Tensor[]) => Promise<Result>,
 ): Promise<Result> {
-  const job = await loadJob({ program: path });
+  // Choosing sizes for generated feeds takes a trial run. That is part of loading, so no turn does it again.
+  const job = { ...(await open(await loadJob({ program: path }), 1)).job, generatedInputs: [] };
   const fetches = job.main.fetches.map(({ node, slot }) => (slot ? `${node}:${slot}` : node));
   const feeds = [...job.feeds].map(([name, { data, shape, dtype }]) => ({
     name: parseEndpoint(name).node,
@@ -44,16 +51,18 @@ export async function withContenders<Result>(
     // The third run is the first that finds its weights already packed.
     const { lastRun, failure } = await drain(await open(job, 3));
     if (failure || !lastRun) throw new Error(`${path} fails: ${failure?.failure}`);
-    lastRun.fetches.forEach(({ name, value }, i) => requireAgreement(name, (value as Tensor).toNumbers(), expected[i]));
+    const results = lastRun.fetches.map(({ value }) => value as Tensor);
+    fetches.forEach((name, i) => requireAgreement(name, results[i].toNumbers(), expected[i]));
 
-    return await use({
+    const contenders: Contenders = {
       async filtered(times) {
         const stop = await new Controller(await open(job, times)).resume("continue");
         if (stop) throw new Error(`${path} stops on generated feeds, for the reason "${stop.reason}"`);
       },
       unfiltered: async (times) => drain(await open(job, times)),
       tfjs: askPeer,
-    });
+    };
+    return await use(contenders, job, results);
   } finally {
     await peer.terminate();
   }

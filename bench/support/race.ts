@@ -9,9 +9,16 @@ const WARM_UP_MS = 400;
 const TURN_MS = 120;
 const ROUNDS = 11;
 
+let childrenCpuTime = 0;
+
+/** For a contender in another process, to say how many milliseconds of CPU time its turn took. */
+export function countCpuTime(milliseconds: number): void {
+  childrenCpuTime += milliseconds;
+}
+
 function cpuTime(): number {
   const { user, system } = process.cpuUsage();
-  return (user + system) / 1000;
+  return (user + system) / 1000 + childrenCpuTime;
 }
 
 /** CPU time is steadier on a busy machine. It also counts the collector's and the compiler's threads. */
@@ -24,9 +31,9 @@ async function timed(contender: Contender, times: number): Promise<number> {
 }
 
 /** Runs a contender until it has been optimised, and says how many times make one turn. */
-export async function warmUp(contender: Contender): Promise<number> {
+export async function warmUp(contender: Contender, warmUpMs = WARM_UP_MS): Promise<number> {
   let times = 1;
-  for (const end = now() + WARM_UP_MS; now() < end;) {
+  for (const end = now() + warmUpMs; now() < end;) {
     times = Math.ceil(Math.min(4 * times, TURN_MS / (await timed(contender, times))));
   }
   return times;
@@ -36,10 +43,11 @@ export async function warmUp(contender: Contender): Promise<number> {
 export async function race<Name extends string>(
   contenders: Record<Name, Contender>,
   rounds = ROUNDS,
+  warmUpMs = WARM_UP_MS,
 ): Promise<Record<Name, Laps>> {
   const entries = [];
   for (const [name, contender] of Object.entries<Contender>(contenders)) {
-    entries.push({ name, contender, times: await warmUp(contender), laps: [] as number[] });
+    entries.push({ name, contender, times: await warmUp(contender, warmUpMs), laps: [] as number[] });
   }
   for (let round = 0; round < rounds; round++) {
     for (const { contender, times, laps } of round % 2 ? entries.toReversed() : entries)

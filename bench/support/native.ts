@@ -1,0 +1,47 @@
+import { spawn } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Job } from "../../src/engine/backends/embedded/job.js";
+import { decodeNpz, encodeNpz } from "../../src/engine/formats/npz.js";
+import { formatEndpoint } from "../../src/engine/graph/graph.js";
+import { graphSchema } from "../../src/engine/graph/schema.js";
+import type { Tensor } from "../../src/engine/tensor/tensor.js";
+import { type Contender, countCpuTime, requireAgreement } from "./race.js";
+import { inScratchFolder, ROOT } from "./scratch.js";
+
+/** Offers the job's runs in native TensorFlow, in a process of its own, once its results agree with `ours`. */
+export function withTensorFlow(
+  python: string,
+  job: Job,
+  ours: readonly Tensor[],
+  use: (tensorflow: Contender) => Promise<void>,
+): Promise<void> {
+  return inScratchFolder(async (folder) => {
+    writeFileSync(join(folder, "graph.pb"), graphSchema("GraphDef").encode(job.model.graph.def).finish());
+    writeFileSync(join(folder, "feeds.npz"), encodeNpz(job.feeds));
+    const fetches = job.main.fetches.map(formatEndpoint);
+    const child = spawn(python, [join(ROOT, "bench/support/native_peer.py"), folder, ...fetches]);
+    let complaints = "";
+    child.stderr.on("data", (text) => (complaints += text));
+    child.on("error", (error) => (complaints += error.message));
+    // A peer that has died is reported when its answer is missing.
+    child.stdin.on("error", () => {});
+    const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+
+    const tensorflow: Contender = async (times) => {
+      child.stdin.write(`${times}\n`);
+      const { value, done } = await answers.next();
+      if (done) throw new Error(`TensorFlow did not run ${job.model.file}:\n${complaints}`);
+      countCpuTime(Number(value));
+    };
+    try {
+      await tensorflow(0);
+      const theirs = [...decodeNpz(readFileSync(join(folder, "results.npz")), "results.npz").values()];
+      fetches.forEach((name, i) => requireAgreement(name, ours[i].toNumbers(), theirs[i].toNumbers()));
+      await use(tensorflow);
+    } finally {
+      child.stdin.end();
+    }
+  });
+}
