@@ -2,6 +2,7 @@
 import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { loadModel } from "../../src/engine/formats/load-model.js";
 import { placeholder, textGraph } from "../support/graphs.js";
 import { runProgram, tensorstep } from "../support/run.js";
 import { copyOf, MODELS, refusal, rewrite } from "./support.js";
@@ -58,6 +59,16 @@ test("a JSON feed may have a byte-order mark, line ends and no-break spaces", ()
   const args = ["run", textGraph(placeholder("x")).program, "--fetch", "x", "--feed"];
   expect(tensorstep([...args, "x=\ufeff[1,\u00a02,\r\n3]\r\n"]).stdout).toContain("[1, 2, 3]");
   expect(tensorstep([...args, "x=[1 2]"]).stderr).toContain("not a JSON list");
+});
+
+test("a TF.js signature that names a constant as a table leaves the constant alone", async () => {
+  const file = join(copyOf("tfjs-tables"), "model.json");
+  const json = JSON.parse(readFileSync(file, "utf8"));
+  const { name } = json.modelTopology.node.find(({ op }) => op === "Const");
+  Object.values(json.signature.inputs).find(({ resourceId }) => resourceId !== undefined).name = name;
+  writeFileSync(file, JSON.stringify(json));
+  const { graph, cannotRun } = await loadModel(file);
+  expect([graph.node(name).op, cannotRun]).toEqual(["Const", undefined]);
 });
 
 test("a value of the wrong type in a JSON graph is named", async () => {

@@ -73,7 +73,7 @@ export function mergeInitializer(
   const byName = new Map(initializer.node.map((node) => [node.name, node]));
   for (const node of def.node) {
     let table = captures.get(node.name);
-    if (table === undefined) continue;
+    if (table === undefined || !node.op.startsWith("Placeholder")) continue;
     // Past the Identity nodes, whose control inputs would fill the table again in every run.
     for (let hops = 0; hops < byName.size; hops++) {
       const source = byName.get(parseEndpoint(table).node);
