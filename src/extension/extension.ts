@@ -6,6 +6,7 @@ import { registerHovers } from "./hovers.js";
 import { registerInlineValues } from "./inline-values.js";
 import { registerLanguageClient } from "./language-client.js";
 import { registerLaunching } from "./launching.js";
+import { registerPopUpRepair } from "./pop-up.js";
 import { SessionWatch } from "./session-watch.js";
 import { registerTensorList } from "./tensor-list.js";
 import { registerTensorViewer } from "./tensor-viewer.js";
@@ -18,6 +19,7 @@ export function activate(context: vscode.ExtensionContext): void {
   registerPython(context);
   registerDefaultsOffer(context);
   registerConsoleBreakpoints(context);
+  registerPopUpRepair(context);
   registerHovers(context);
   registerWalkthrough(context);
   registerLanguageClient(context);
