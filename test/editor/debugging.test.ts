@@ -1,10 +1,17 @@
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { freeAddresses } from "../attach/support.js";
+import { startPython } from "../support/python.js";
+import { tensorFlowPython } from "../support/real.js";
+import { ROOT } from "../support/run.js";
 import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
 
 describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeout: 180_000 }, () => {
   let workbench: Workbench;
+  let cache: string;
+  let address: string;
   const rows = (view: string) => workbench.page.locator(`${view} .monaco-list-row`);
   const textsOf = (view: string) =>
     expect.poll(async () => (await rows(view).allInnerTexts()).map((text) => text.replace(/\s+/g, " ")), {
@@ -17,13 +24,30 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
   }
 
   beforeAll(async () => {
+    cache = mkdtempSync(join(tmpdir(), "tensorstep-cache-"));
+    vi.stubEnv("XDG_CACHE_HOME", cache);
     workbench = await startWorkbench();
+    [address] = await freeAddresses(1);
+    const file = join(workbench.workspace, ".vscode", "launch.json");
+    const launch = JSON.parse(readFileSync(file, "utf8"));
+    launch.configurations.push({
+      type: "tensorstep",
+      request: "attach",
+      name: "Listen",
+      port: Number(address.split(":")[1]),
+    });
+    writeFileSync(file, JSON.stringify(launch));
     await workbench.open();
   }, 180_000);
   afterEach(({ task }) =>
     task.result?.state === "fail" ? screenshot(workbench.page, `failed ${task.name}`) : undefined,
   );
-  afterAll(() => workbench?.stop());
+  afterAll(async () => {
+    await workbench?.stop();
+    // A stand-in ends when its note is gone.
+    rmSync(cache, { recursive: true, force: true });
+    vi.unstubAllEnvs();
+  });
 
   it("stops at a breakpoint on an op, and then at the culprit", async () => {
     const { page, workspace } = workbench;
@@ -109,6 +133,57 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
       .toContain("in run 2, iteration 2");
     await screenshot(page, "saved-model");
     await stopDebugging();
+  });
+
+  it.skipIf(!tensorFlowPython())("attaches to a tfdbg program, which trains on after a disconnect", async () => {
+    const { page, workspace } = workbench;
+    const script = join(workspace, "tfdbg_program.py");
+    cpSync(join(ROOT, "test", "attach", "train.py"), script);
+    const program = startPython(tensorFlowPython(), script);
+    onTestFinished(program.kill);
+    await quickOpen(page, "debug Listen", "Listen");
+    await quickOpen(page, ">Debug Console: Focus on Debug Console View", "Focus on Debug Console View");
+    await page.locator(".repl", { hasText: `Listening at ${address}` }).waitFor();
+
+    program.send({ wrapper: "TensorBoardDebugWrapperSession", address, steps: 8, marks: join(workspace, "marks") });
+    await expect
+      .poll(() => page.locator(".exception-widget").innerText(), { timeout: 60_000 })
+      .toContain("root (Sqrt) made NaN in 1 of 2 elements in run 3");
+    await page.locator(".tab.active", { hasText: "tfdbg_program.py" }).waitFor();
+    await textsOf(".debug-variables").toContain("root:0 = float32[2] 1 NaN, min 1, max 1");
+
+    const type = async (line: string) => {
+      await page.locator(".repl-input-wrapper").click();
+      await page.keyboard.insertText(line);
+      await page.keyboard.press("Escape");
+      await page.keyboard.press("Enter");
+    };
+    const scaledLine =
+      readFileSync(script, "utf8")
+        .split("\n")
+        .findIndex((line) => line.includes('name="scaled"')) + 1;
+    await type("catch culprit off");
+    await type("break loss if run == 4");
+    await type(`break ${scaledLine} if run == 5`);
+    await textsOf(".debug-breakpoints").toEqual(
+      expect.arrayContaining([
+        expect.stringMatching(/^loss/),
+        expect.stringMatching(`^tfdbg_program.py.*${scaledLine}`),
+      ]),
+    );
+    await screenshot(page, "attach");
+    await type("delete 1");
+    await textsOf(".debug-breakpoints").not.toContainEqual(expect.stringMatching(/^loss/));
+    await page.keyboard.press("F5");
+    await textsOf(".debug-call-stack").toContainEqual(expect.stringMatching(/^mark \(PyFunc\)/));
+    await page.locator(".statusbar", { hasText: /run 5/i }).waitFor();
+
+    await stopDebugging();
+    const losses = [];
+    while (losses.length < 8) losses.push(await program.receive());
+    expect([losses[7], readdirSync(join(cache, "tensorstep"))]).toEqual(["nan", [`stand-in-${address.split(":")[1]}`]]);
+    await screenshot(page, "detached");
+    await quickOpen(page, ">Debug: Remove All Breakpoints", "Remove All Breakpoints");
   });
 
   it("debugs the open graph with no launch.json, and says that the feeds are generated", async () => {
