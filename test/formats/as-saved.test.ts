@@ -65,7 +65,8 @@ test("a TF.js signature that names a constant as a table leaves the constant alo
   const file = join(copyOf("tfjs-tables"), "model.json");
   const json = JSON.parse(readFileSync(file, "utf8"));
   const { name } = json.modelTopology.node.find(({ op }) => op === "Const");
-  Object.values(json.signature.inputs).find(({ resourceId }) => resourceId !== undefined).name = name;
+  Object.values(json.userDefinedMetadata.signature.inputs).find(({ resourceId }) => resourceId !== undefined).name =
+    name;
   writeFileSync(file, JSON.stringify(json));
   const { graph, cannotRun } = await loadModel(file);
   expect([graph.node(name).op, cannotRun]).toEqual(["Const", undefined]);
