@@ -39,19 +39,15 @@ class CallObserver:
     def call(
         self, proceed: Callable[[bytes, list[Any], int], Any], name: bytes, arguments: list[Any], count: int
     ) -> Any:
-        if name not in self._functions:
-            self._functions[name] = None
-            if self.reporter.channel.is_open and not name.decode().startswith(_HOUSEKEEPING):
-                with self.reporter.working(f"the function {name.decode()}"):
-                    self._functions[name] = self._prepare(name.decode(), arguments)
         # Even with no debugger the wrapper stays, since another copy of a function would restart its random ops.
-        function = self._functions[name]
+        function = self._functions[name] if name in self._functions else self._first_sight(name, arguments)
         if function is None:
             return proceed(name, arguments, count)
         wrapper, reporter = function.wrapper, self.reporter
         if self.bad.by_id:
             self.bad.mark_used(arguments)
             self.variables.forget_snapshot()
+        late = wrapper.read_late_variables(arguments) if wrapper.uninitialized else {}
         try:
             results = proceed(wrapper.name, arguments, wrapper.result_count)
         except errors.OpError as error:
@@ -59,26 +55,40 @@ class CallObserver:
             error._message = re.sub(r"_observed_\d+", "", error.message)
             if reporter.channel.interest.failures and not isinstance(error, errors.OutOfRangeError):
                 with reporter.working(f"the failure of {name.decode()}"):
-                    failed = Call(function, reporter.begin_run(), arguments, None, self.strays)
+                    failed = Call(function, reporter.begin_run(), arguments, None, late, self.strays)
                     failed.fail_with(error)
                     failed.freeze([], self.variables, self.bad)
             raise
-        run = reporter.current_run if function.is_half or wrapper.uninitialized else reporter.begin_run()
+        run = reporter.current_run if function.is_half or late else reporter.begin_run()
         outputs, interest = results[:count], reporter.channel.interest
-        is_suspect = interest.culprits and not math.isfinite(results[-1]._numpy_internal())
+        is_suspect = interest.culprits and (bool(late) or not math.isfinite(results[-1]._numpy_internal()))
         was_shown = False
         if is_suspect or interest.may_want_healthy_runs:
             with reporter.working(f"the function {name.decode()}"):
-                was_shown = self._examine(Call(function, run, arguments, results, self.strays), outputs, is_suspect)
+                call = Call(function, run, arguments, results, late, self.strays)
+                was_shown = self._examine(call, outputs, is_suspect)
         if function.optionals and interest.culprits:
-            call, unopened = Call(function, run, arguments, results, self.strays), self._unopened
+            call = Call(function, run, arguments, results, late, self.strays)
             call.was_shown = was_shown
-            for slot in function.optionals:
-                key = id(outputs[slot])
-                others = [None if index in function.optionals else tensor for index, tensor in enumerate(outputs)]
-                reference = weakref.ref(outputs[slot], lambda _, key=key: unopened.pop(key, None))  # type: ignore[misc]
-                unopened[key] = (reference, call, others, slot)
+            self._keep_until_opened(call, outputs)
         return outputs or None
+
+    def _first_sight(self, name: bytes, arguments: list[Any]) -> Function | None:
+        function = None
+        if self.reporter.channel.is_open and not name.decode().startswith(_HOUSEKEEPING):
+            with self.reporter.working(f"the function {name.decode()}"):
+                # Another thread may have been first.
+                function = self._functions.get(name) or self._prepare(name.decode(), arguments)
+                self._functions[name] = function
+        return self._functions.setdefault(name, function)
+
+    def _keep_until_opened(self, call: Call, outputs: Sequence[Any]) -> None:
+        slots, unopened = call.function.optionals, self._unopened
+        others = [None if index in slots else tensor for index, tensor in enumerate(outputs)]
+        for slot in slots:
+            key = id(outputs[slot])
+            reference = weakref.ref(outputs[slot], lambda _, key=key: unopened.pop(key, None))  # type: ignore[misc]
+            unopened[key] = (reference, call, others, slot)
 
     def open_optional(self, optional: Any, contents: Sequence[Any]) -> bool:
         """Is told of an Optional with bad contents. Returns whether a call made it."""
@@ -137,9 +147,8 @@ class CallObserver:
             self.variables.judged.update(name for name, value in call.after.items() if value.is_bad)
             self.reporter.say_once(SPOILED)
             return False
-        return call.function.shown.is_news([value.array for value in news if value.array is not None]) and self._show(
-            call
-        )
+        arrays = [value.array for value in news if value.array is not None]
+        return call.function.shown.is_news(arrays) and self._show(call)
 
     def _show(self, call: Call) -> bool:
         self.reporter.report(trace_of(call), ends_run=not call.function.is_half or bool(call.newly_bad()))

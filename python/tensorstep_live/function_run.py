@@ -40,12 +40,16 @@ class Function:
 
 
 class Call(Run):
-    def __init__(self, function: Function, run: int, arguments: list[Any], results: Any, strays: Strays) -> None:
+    def __init__(
+        self, function: Function, run: int, arguments: list[Any], results: Any, late: dict[int, Any], strays: Strays
+    ) -> None:
+        """A failed call has no results. `late` has the old values that the wrapper could not keep."""
         super().__init__(run, strays, "StatefulPartitionedCall", function.wrapper.body.name)
         self.function, self._arguments = function, arguments
         # The outputs are left out, since a bad one is judged when the script lets go of it.
         self._results = results and [None] * function.wrapper.output_count + results[function.wrapper.output_count :]
         self._taps: Any = None
+        self._late = late
         self.outputs: list[Value] = []
         self.before: dict[int, tuple[str, Value | None]] = {}
         self.after: dict[str, Value] = {}
@@ -55,7 +59,8 @@ class Call(Run):
         """Takes what else a replay needs. No variable may have been written since the call."""
         wrapper = self.function.wrapper
         self.outputs = [Value.detached(tensor) for tensor in outputs]
-        self._taps, saved = self._results and wrapper.taps_in(self._results), wrapper.old_values(self._results)
+        self._taps = self._results and wrapper.taps_in(self._results)
+        saved = {**wrapper.old_values(self._results), **self._late}
         self.facts, self.stack = stacks.keras_progress(), stacks.current_stack()
         self._known = [bad.find(tensor) for tensor in self._arguments]
         self.sources = [value for value in self._known if value]
@@ -65,17 +70,17 @@ class Call(Run):
             if not kernels.is_initialized(handle):
                 self.before[index] = (name, None)
                 continue
-            now = old = kernels.read_variable(handle, dtype)
-            if index in saved:
-                old = saved[index]
-            elif usage.row_taps and self._taps:
-                old = self._undo_rows(now, dtype, usage.row_taps)
-            value = variables.stored(name, Value.of(old))
-            # A failed call may have spoiled rows, whose reads are then not to blame.
-            value.is_judged |= index not in saved and bool(usage.row_taps) and not self._taps and value.is_bad
-            self.before[index] = (name, value)
-            if index in wrapper.written:
+            now = kernels.read_variable(handle, dtype)
+            if usage.write_count:
                 self.after[name] = Value.of(now)
+            old = saved.get(index, now)
+            if index not in saved and usage.row_taps and self._taps:
+                old = self._undo_rows(now, dtype, usage.row_taps)
+            value = None if old is None else variables.stored(name, Value.of(old))
+            # A failed call may have spoiled rows, whose reads are then not to blame.
+            if value and usage.row_taps and index not in saved and not self._taps:
+                value.is_judged = value.is_bad
+            self.before[index] = (name, value)
 
     def _undo_rows(self, now: Any, dtype: int, row_taps: Sequence[int]) -> Any:
         array = array_of(now).copy()

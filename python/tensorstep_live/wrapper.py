@@ -58,6 +58,15 @@ class Wrapper:
     def taps_in(self, results: Sequence[Any]) -> Sequence[Any]:
         return results[self.output_count : self.output_count + len(self.plan.taps)]
 
+    def read_late_variables(self, arguments: Sequence[Any]) -> dict[int, Any]:
+        """It can neither keep nor test those that had no value when it was built. They may still have none."""
+        return {
+            index: kernels.read_variable(arguments[index], self.variables[index].dtype or 0)
+            if kernels.is_initialized(arguments[index])
+            else None
+            for index in self.uninitialized
+        }
+
     def old_values(self, results: Sequence[Any] | None) -> dict[int, Any]:
         """By argument. A call with no results has failed."""
         values: dict[int, Any] = {}

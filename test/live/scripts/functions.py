@@ -171,6 +171,18 @@ def other_thread():
     thread.join()
 
 
+def variable_made_in_function():
+    made = []
+
+    @tf.function
+    def step(x):
+        if not made:
+            made.append(tf.Variable(x - x))
+        made[0].assign(tf.math.acosh(made[0]))  # stop: Acosh
+
+    step(tf.constant(1.0))
+
+
 def large_variables():
     weights, momentum, velocity = (tf.Variable(tf.ones([200, 100]), name=name) for name in ("w", "m", "v"))
 
@@ -231,6 +243,7 @@ eager_into_function()
 gradient_of_gradient()
 first_value_of_variable()
 other_thread()
+variable_made_in_function()
 large_variables()
 half_precision_gradient()
 failure()
