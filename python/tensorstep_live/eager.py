@@ -18,6 +18,7 @@ from . import kernels, stacks
 from .bodies import INPUT_OPS, op_def_of, writes_variable
 from .calls import CallObserver
 from .eager_op import EagerOp, EagerScopes, flatten
+from .forward_ops import ForwardOp, ForwardOps
 from .recent import Finder, RecentOp, RecentOps
 from .replay import failure_message
 from .reporter import Trace
@@ -25,7 +26,6 @@ from .steps import SPOILED, settle, trace_of
 from .updates import ROW_WRITERS
 from .values import FLOAT32, INEXACT, Value, array_of, bad_pattern, has_nan, is_bad_tensor
 
-_KEPT_FORWARD_OPS = 200_000
 _PRINTS = {"StringFormat", "WriteScalarSummary", "WriteSummary"}
 _TAKERS = {*_PRINTS, "OptionalFromValue"}
 
@@ -35,12 +35,11 @@ class EagerObserver:
         self.calls = calls
         self.reporter, self.variables, self.bad, self.strays = calls.reporter, calls.variables, calls.bad, calls.strays
         self._scopes, self._recent = EagerScopes(), RecentOps()
-        # A gradient function is handed the very tuple of attributes that the forward op had.
-        self._forward_ops: dict[int, tuple[Any, str, stacks.Stack]] = {}
+        self._forward_ops = ForwardOps()
         self._first_write: tuple[Any, Any] | None = None
         # The patterns of Inf that variables were made with. A checkpoint may well hold them too.
         self._initial_masks: set[int] = set()
-        self._is_writer: dict[str, bool | None] = {}
+        self._is_writer: dict[str, bool] = {}
         self._is_tape_empty: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsEmpty
 
     def begin_tape(self) -> None:
@@ -85,14 +84,12 @@ class EagerObserver:
             self._recent.clear()
         elif is_taped or is_kept:
             line, outer = stacks.current_user_line()
-            forward = self._forward_ops.get(id(outer)) if outer is not None else None
+            forward = self._forward_ops.find(outer)
             if is_kept:
-                self._recent.add(RecentOp(op, inputs, attrs, outputs, line, forward))
+                self._recent.add(op, inputs, attrs, outputs, forward or line)
             if is_taped:
-                if len(self._forward_ops) > _KEPT_FORWARD_OPS:
-                    self._forward_ops = dict(list(self._forward_ops.items())[_KEPT_FORWARD_OPS // 2 :])
                 # The gradient of a gradient is put down to the first forward op.
-                self._forward_ops[id(attrs)] = (attrs, *forward[1:]) if forward else (attrs, op, line)
+                self._forward_ops.add(attrs, forward or ForwardOp(op, line))
         if self.bad.by_id:
             self.bad.mark_used(inputs)
         interest = reporter.channel.interest
@@ -257,8 +254,8 @@ class EagerObserver:
 
     def current_origin(self) -> stacks.Origin:
         found = stacks.current_context()
-        forward = self._forward_ops.get(id(found.forward))
-        if forward is not None and forward[2]:
-            return stacks.gradient_origin(forward[1], stacks.Origin(forward[2]), found.replica)
+        forward = self._forward_ops.find(found.forward)
+        if forward is not None:
+            return forward.origin_of_gradient(found.replica)
         origin = stacks.origin_in(stacks.current_stack(), found)
         return origin._replace(is_gradient=found.forward is not None)

@@ -7,7 +7,8 @@ from typing import Any, Callable, NamedTuple, Optional, Sequence
 
 from tensorflow.python.framework import ops
 
-from .stacks import Origin, Stack, gradient_origin
+from .forward_ops import ForwardOp
+from .stacks import Origin, Stack
 from .values import RESOURCE, VARIANT, Value
 
 _KEPT_OPS = 32
@@ -22,13 +23,11 @@ class RecentOp(NamedTuple):
     inputs: Any
     attrs: Any
     outputs: Sequence[Any]
-    line: Stack
-    # For a gradient op: its forward op's attributes, type and line.
-    forward: Any
+    source: ForwardOp | Stack
 
     @property
     def origin(self) -> Origin:
-        return gradient_origin(self.forward[1], Origin(self.forward[2]), None) if self.forward else Origin(self.line)
+        return self.source.origin_of_gradient() if isinstance(self.source, ForwardOp) else Origin(self.source)
 
 
 def _is_small(given: Any) -> bool:
@@ -48,8 +47,10 @@ class RecentOps:
     def takes(inputs: Any, outputs: Sequence[Any]) -> bool:
         return bool(outputs) and outputs[0]._datatype_enum() != RESOURCE and _is_small(outputs) and _is_small(inputs)
 
-    def add(self, op: RecentOp) -> None:
-        self._ops.append(op)
+    def add(self, op: str, inputs: Any, attrs: Any, outputs: Sequence[Any], source: ForwardOp | Stack) -> None:
+        # The script may go on to change a list that it gave.
+        inputs = [given[:] if isinstance(given, list) else given for given in inputs]
+        self._ops.append(RecentOp(op, inputs, attrs, tuple(outputs), source))
 
     def finder(self, recall: Callable[[RecentOp, Finder], Sequence[Value]], otherwise: Finder) -> Finder:
         """`recall` makes the values of an op's outputs. It is asked only once, and only for ops that matter."""

@@ -50,7 +50,14 @@ class SessionObserver:
         def execute(extras: Sequence[Any]) -> Any:
             if not extras:
                 return self._unobserved_run(session, handle, fetches, feed_dict, *rest), ()
-            return self._unobserved_run(session, handle, (fetches, extras), feed_dict, *rest)
+            # TensorFlow refuses to fetch from any branch, but those of the taps are sure to be taken.
+            refused = session.graph._unfetchable_ops
+            excused = {it.op for it in extras if it.op in refused and not any(it is own for own in elements or ())}
+            refused.difference_update(excused)
+            try:
+                return self._unobserved_run(session, handle, (fetches, extras), feed_dict, *rest)
+            finally:
+                refused.update(excused)
 
         if handle is not None:
             self._reporter.say_once("Session.partial_run is not observed.")
@@ -119,7 +126,8 @@ class SessionObserver:
             return step
 
         tested = [it for it in elements if hasattr(it, "dtype") and (it.dtype.is_floating or it.dtype.is_complex)]
-        extras = [*tested, *connected.values(), *(tensor for taps in subgraph.taps.values() for tensor in taps)]
+        taps = subgraph.taps_for({**feeds, **dict.fromkeys(connected)})
+        extras = [*tested, *connected.values(), *(tensor for tensors in taps.values() for tensor in tensors)]
         try:
             result, arrays = execute(extras)
         except errors.OpError as error:
@@ -136,7 +144,7 @@ class SessionObserver:
         if news or reporter.channel.interest.may_want_healthy_runs:
             step = recorded()
             step.after, step.fetched = after, dict(zip(tested, arrays))
-            step.taps = {name: [value_of[tensor.name] for tensor in taps] for name, taps in subgraph.taps.items()}
+            step.taps = {name: [value_of[tensor.name] for tensor in tensors] for name, tensors in taps.items()}
             with reporter.working("a Session run"):
                 if reporter.wants_whole([subgraph, *subgraph.library.bodies]) or self._is_news(step, subgraph, news):
                     reporter.report(trace_of(step))

@@ -96,7 +96,7 @@ for (const [version, python] of Object.entries({ 1: tensorFlow1Python(), 2: tens
     { timeout: 120_000 },
     async () => {
       const { at } = await stopsOf("sessions.py", python);
-      expect(at("Log")).toMatchObject({ run: 4, variables: { w: "float32[2] min 0.9, max 1.9" } });
+      expect(at("Log")).toMatchObject({ run: 5, variables: { w: "float32[2] min 0.9, max 1.9" } });
       expect(at("SqrtGrad").notes).toContain("gradient of map/while/cond/Sqrt");
       expect(at("Rsqrt").notes).toBe(version === "1" ? "This is Keras fit, epoch 0, batch 2." : "");
       expect(at("Mul").failure).toBe("Incompatible shapes: [3] vs. [2]");

@@ -20,11 +20,23 @@ def healthy_mask():
     train(tf.reduce_sum(tf.square(tf.nn.softmax(w + [0.0, -np.inf]))), [{}] * 3)
 
 
+def healthy_imported_branch():
+    with tf.Graph().as_default() as graph:
+        chosen = tf.cond(tf.placeholder(tf.bool, [], "flag"), lambda: tf.random_uniform([]), lambda: 1.0)
+    (imported,) = tf.import_graph_def(graph.as_graph_def(), return_elements=[chosen.name], name="")
+    with tf.Session() as session:
+        assert session.run(imported, {"flag:0": False}) == 1
+
+
 def dropout():
     x = tf.placeholder(tf.float32, [2])
     w = tf.Variable([1.0, 2.0], name="w")
+    is_training = tf.placeholder_with_default(False, [])
     logs = tf.log(x * w)  # stop: Log
-    train(tf.reduce_sum(logs + tf.nn.dropout(w, rate=0.5)), [{x: [1, 1]}, {x: [1, 0]}, {x: [1, 1]}])
+    # The replay would say so if it had to draw these again.
+    noise = tf.cond(is_training, lambda: tf.random_uniform([2]), lambda: tf.random_normal([2])) * 0.0
+    loss = tf.reduce_sum(logs + noise + tf.nn.dropout(w, rate=0.5))
+    train(loss, [{x: [1, 1]}, {x: [1, 0], is_training: True}, {x: [1, 1], is_training: False}])
 
 
 def gradient_of_loop():
@@ -64,6 +76,6 @@ def failure():
     train(tf.reduce_sum(x * tf.Variable([1.0, 2.0])), [{x: [1, 2, 3]}])  # stop: Mul
 
 
-for case in (healthy_mask, dropout, gradient_of_loop, dataset, keras_in_graph_mode, failure):
+for case in (healthy_mask, healthy_imported_branch, dropout, gradient_of_loop, dataset, keras_in_graph_mode, failure):
     with tf.Graph().as_default():
         case()
