@@ -1,7 +1,6 @@
 import type { Kernels } from "../kernel.js";
 import { colorKernels } from "./color.js";
 import { cropKernels } from "./crop.js";
-import { projectiveKernels } from "./projective.js";
 import { resizeKernels } from "./resize.js";
 import { scaleAndTranslateKernels } from "./scale-and-translate.js";
 import { suppressionKernels } from "./suppression.js";
@@ -10,7 +9,6 @@ import { warpKernels } from "./warp.js";
 export const imageKernels: Kernels = {
   ...colorKernels,
   ...cropKernels,
-  ...projectiveKernels,
   ...resizeKernels,
   ...scaleAndTranslateKernels,
   ...suppressionKernels,

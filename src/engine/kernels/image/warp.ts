@@ -3,7 +3,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { choiceOf, requireShape, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
-import { cast } from "../math/cast.js";
+import { casting } from "../math/cast.js";
 import { clamp, roundHalfAway } from "../quantization/channels.js";
 import { asFloat32, extentOf, requestedExtent } from "./pixels.js";
 
@@ -63,7 +63,7 @@ function* warp([images, transforms, size, fillValue]: readonly Tensor[], attrs: 
       yield;
     }
   }
-  return cast(result, images.dtype);
+  return yield* casting(result, images.dtype);
 }
 
 export const warpKernels: Kernels = { ImageProjectiveTransformV2: warp, ImageProjectiveTransformV3: warp };
