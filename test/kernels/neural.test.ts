@@ -215,6 +215,14 @@ describe("neural kernels", () => {
     expectClose(runKernel("AvgPool", [x], window), everywhere(x.toNumbers().reduce((sum, value) => sum + value) / 72));
   });
 
+  it("start a SAME Conv3D at the first element when its stride is larger than its filter, as oneDNN does", () => {
+    const [x, one] = [
+      Tensor.generate("float32", [1, 8, 1, 1, 1], (i) => i),
+      Tensor.of("float32", [1], [1, 1, 1, 1, 1]),
+    ];
+    expect(runKernel("Conv3D", [x, one], { strides: [1, 4, 4, 4, 1], padding: "SAME" }).toNumbers()).toEqual([0, 4]);
+  });
+
   it("name both shapes of a product that does not fit", () => {
     expect(() => runKernel("MatMul", [levels([2, 3]), levels([2, 4])])).toThrow(/\[2,3\].*\[2,4\]/);
   });

@@ -73,11 +73,11 @@ describe("results that stay in the WebAssembly memory", () => {
     const [x, filter] = [levels([1, 7, 1, 1019], 1), levels([3, 1, 1019, 1], 2)];
     const source = levels([x.size], 3);
     const held: Tensor[] = [];
-    for (let turn = 0; turn < 200; turn++) {
+    for (let turn = 0; turn < 300; turn++) {
       runKernel("DepthwiseConv2dNative", [x, filter], SAME);
       const oldest = held.findIndex(({ resident }) => resident?.address !== undefined);
       if (oldest > 0) expect(runKernel("Max", [held[oldest], ints(0)]).item()).toBe(-1);
-      for (let i = 0; i < 2; i++) held.push(runKernel("Minimum", [source, Tensor.scalar("float32", -1)]));
+      for (let i = 0; i < turn % 4; i++) held.push(runKernel("Minimum", [source, Tensor.scalar("float32", -1)]));
     }
   });
 

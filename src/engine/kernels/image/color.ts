@@ -2,20 +2,25 @@ import { OpError } from "../../errors.js";
 import { rounderOf } from "../../tensor/dtype.js";
 import { formatShape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import { requireMinRank, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
+import { OBJECT_COST, paced } from "../pacing.js";
 import { asFloat32 } from "./pixels.js";
 
 type Pixel = readonly [number, number, number];
 
-function mapPixels(images: Tensor, convert: (pixel: Pixel) => Pixel): Tensor {
+function* mapPixels(images: Tensor, convert: (pixel: Pixel) => Pixel): Work<Tensor> {
   if (images.shape.at(-1) !== 3) {
     throw new OpError(`images must have 3 channels, but has the shape ${formatShape(images.shape)}`);
   }
   const result = Tensor.zeros(images.dtype, images.shape);
   const [from, to] = [asOperand(images).numbers, result.numbers];
-  for (let i = 0; i < from.length; i += 3) [to[i], to[i + 1], to[i + 2]] = convert([from[i], from[i + 1], from[i + 2]]);
+  yield* paced(from.length / 3, OBJECT_COST, (pixel) => {
+    const i = 3 * pixel;
+    [to[i], to[i + 1], to[i + 2]] = convert([from[i], from[i + 1], from[i + 2]]);
+  });
   return settle(result);
 }
 
@@ -57,19 +62,19 @@ function rotateHue(pixel: Pixel, turns: number): Pixel {
 }
 
 /** Moves each channel of each image away from its mean. */
-function adjustContrast(images: Tensor, factor: number): Tensor {
+function* adjustContrast(images: Tensor, factor: number): Work<Tensor> {
   requireMinRank("images", images, 3);
   const result = Tensor.zeros(images.dtype, images.shape);
   const [from, to, round] = [asOperand(images).numbers, result.numbers, rounderOf("float32")];
   const [length, depth] = [sizeOf(images.shape.slice(-3)), images.shape[images.rank - 1]];
-  for (let start = 0; start < from.length; start += length) {
-    for (let first = start; first < start + depth; first++) {
-      let sum = 0;
-      for (let i = first; i < start + length; i += depth) sum += from[i];
-      const mean = round(round(sum) / (length / depth));
-      for (let i = first; i < start + length; i += depth) to[i] = round(round(from[i] - mean) * factor) + mean;
-    }
-  }
+  yield* paced(length && (from.length / length) * depth, (4 * length) / depth, (plane) => {
+    const start = Math.floor(plane / depth) * length;
+    const first = start + (plane % depth);
+    let sum = 0;
+    for (let i = first; i < start + length; i += depth) sum += from[i];
+    const mean = round(round(sum) / (length / depth));
+    for (let i = first; i < start + length; i += depth) to[i] = round(round(from[i] - mean) * factor) + mean;
+  });
   return settle(result);
 }
 
@@ -90,9 +95,9 @@ export const colorKernels: Kernels = {
     });
   },
   AdjustContrastv2: ([images, factor]) => adjustContrast(images, scalarOf("contrast_factor", factor)),
-  AdjustContrast: ([images, factor, lowest, highest]) => {
+  *AdjustContrast([images, factor, lowest, highest]) {
     const [low, high] = [scalarOf("min_value", lowest), scalarOf("max_value", highest)];
-    const adjusted = adjustContrast(asFloat32(images), scalarOf("contrast_factor", factor)).numbers;
+    const adjusted = (yield* adjustContrast(asFloat32(images), scalarOf("contrast_factor", factor))).numbers;
     const clipped = adjusted.map((value) => Math.max(Math.min(value, high), low));
     return new Tensor("float32", images.shape, clipped);
   },

@@ -6,6 +6,7 @@ import type { Work } from "../../work.js";
 import { requireShape } from "../checks.js";
 import { copyElements } from "../../tensor/copy.js";
 import type { Kernel, Kernels } from "../kernel.js";
+import { paced } from "../pacing.js";
 import { asFloat32, type Extent, extentOf, lerp, type Neighbours, neighboursOf, requestedExtent } from "./pixels.js";
 import { applyFilter, type Filter, keysCubic, normalized, type Taps } from "./taps.js";
 
@@ -96,19 +97,21 @@ function* resizeBilinear([images, size]: readonly Tensor[], attrs: Attrs): Work<
   return result;
 }
 
-const resizeNearest: Kernel = ([images, size], attrs) => {
+const resizeNearest: Kernel = function* ([images, size], attrs) {
   const [from, to] = [extentOf("images", images), requestedExtent("size", size)];
   const [down, across] = rulersOf(from, to, attrs);
   const result = Tensor.zeros(images.dtype, images.shape.toSpliced(1, 2, ...to));
   if (result.size === 0) return result;
   const [depth, rowLength] = [images.shape[3], to[1] * images.shape[3]];
   const columns = new Int32Array(to[1]).map((_, x) => across.nearest(x) * depth);
-  for (let row = 0, at = 0, previous = -1; at < result.size; row++, at += rowLength) {
+  let previous = -1;
+  yield* paced(result.size / rowLength, 4 * rowLength, (row) => {
+    const at = row * rowLength;
     const start = (Math.floor(row / to[0]) * from[0] + down.nearest(row % to[0])) * from[1] * depth;
     if (start === previous) copyElements(result, at - rowLength, result, at, rowLength);
     else for (let x = 0; x < to[1]; x++) copyElements(images, start + columns[x], result, at + x * depth, depth);
     previous = start;
-  }
+  });
   return result;
 };
 

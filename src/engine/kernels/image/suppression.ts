@@ -6,6 +6,7 @@ import type { Work } from "../../work.js";
 import { requireAtLeast, requireRank, requireShape, scalarOf } from "../checks.js";
 import { pad } from "../array/pad.js";
 import type { Kernels } from "../kernel.js";
+import { pacedOrder } from "../pacing.js";
 
 const { fround } = Math;
 
@@ -52,11 +53,12 @@ function* suppress(
   { limit, overlapThreshold, scoreThreshold, sigma }: Rules,
   round: (value: number) => number = fround,
 ): Work<Candidate[]> {
-  const queue: Candidate[] = [];
+  const candidates: Candidate[] = [];
   for (let box = 0; box < scores.length; box++) {
-    if (scores[box] > scoreThreshold) queue.push({ box, score: scores[box], compared: 0 });
+    if (scores[box] > scoreThreshold) candidates.push({ box, score: scores[box], compared: 0 });
   }
-  queue.sort(weakestFirst);
+  const order = yield* pacedOrder(candidates.length, (a, b) => weakestFirst(candidates[a], candidates[b]));
+  const queue = order.map((i) => candidates[i]);
   const chosen: Candidate[] = [];
   for (let next = queue.pop(), turn = 1; next && chosen.length < limit; next = queue.pop(), turn++) {
     const { box, score } = next;
@@ -148,6 +150,7 @@ function* combined([boxes, scores, perClass, total, iou, lowest]: readonly Tenso
       const own = new Float32Array(boxCount).map((_, box) => allScores[(image * boxCount + box) * classCount + label]);
       const chosen = yield* suppress(own, (a, b) => intersectionOverUnion(corners, startOf(a), startOf(b)), rules);
       for (const { box, score } of chosen) found.push({ start: startOf(box), score, label });
+      yield;
     }
     const best = found.sort((a, b) => b.score - a.score).slice(0, size);
     counts.numbers[image] = best.length;

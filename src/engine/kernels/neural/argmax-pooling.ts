@@ -6,7 +6,9 @@ import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { requireRank, requireShape } from "../checks.js";
-import { channelsOf, paced } from "./numeric.js";
+import { casting } from "../math/cast.js";
+import { paced, pacedList } from "../pacing.js";
+import { channelsOf } from "./numeric.js";
 import { poolingWindow } from "./pooling.js";
 import { Layout, type Window } from "./window.js";
 
@@ -110,17 +112,20 @@ function* maxPoolWithArgmax(inputs: readonly Tensor[], attrs: Attrs): Work<Tenso
   const shape = window.outShape(channelsOf(input));
   const winners = yield* winnersOf(input, window);
   const imageSize = attrs.bool("include_batch_in_index") ? Infinity : input.size / window.batch;
-  const indices = winners.map((position) => position % imageSize);
-  return [yield* gather(input, winners, shape), Tensor.of(attrs.type("Targmax"), indices, shape)];
+  const indices = Tensor.zeros("int32", shape);
+  const { numbers } = indices;
+  yield* paced(winners.length, 8, (i) => (numbers[i] = winners[i] % imageSize));
+  return [yield* gather(input, winners, shape), yield* casting(indices, attrs.type("Targmax"))];
 }
 
 /** The positions that an `argmax` input names, checked. */
-function givenPositions(inputs: readonly Tensor[], attrs: Attrs): number[] {
+function givenPositions(inputs: readonly Tensor[], attrs: Attrs): Work<number[]> {
   const [input, , argmax] = inputs;
   const window = poolingWindow(4, input.shape, inputs, attrs, new Layout(attrs));
   requireShape("argmax", argmax.shape, window.outShape(channelsOf(input)));
   const imageSize = attrs.bool("include_batch_in_index") ? 0 : input.size / window.batch;
-  return argmax.toNumbers().map((index, i) => {
+  return pacedList(argmax.size, (i) => {
+    const index = Number(argmax.data[i]);
     const position = index + Math.floor(i / (argmax.size / window.batch)) * imageSize;
     if (index < 0 || position >= input.size) throw new OpError(`The argmax ${index} is outside the input`);
     return position;
@@ -135,14 +140,14 @@ export const argmaxPoolingKernels: Kernels = {
   MaxPoolGradGrad: gradientKernel(4, "input", fromFirstEqual),
   MaxPoolGradGradV2: gradientKernel(4, "input", fromFirstEqual),
   MaxPool3DGradGrad: gradientKernel(5, "input", fromFirstEqual),
-  MaxPoolGradWithArgmax(inputs, attrs) {
+  *MaxPoolGradWithArgmax(inputs, attrs) {
     const [input, gradient, argmax] = inputs;
     requireShape("The gradient", gradient.shape, argmax.shape);
-    return scatter(asOperand(gradient), givenPositions(inputs, attrs), input.shape);
+    return yield* scatter(asOperand(gradient), yield* givenPositions(inputs, attrs), input.shape);
   },
-  MaxPoolGradGradWithArgmax(inputs, attrs) {
+  *MaxPoolGradGradWithArgmax(inputs, attrs) {
     const [input, gradient, argmax] = inputs;
     requireShape("The gradient", gradient.shape, input.shape);
-    return gather(gradient, givenPositions(inputs, attrs), argmax.shape);
+    return yield* gather(gradient, yield* givenPositions(inputs, attrs), argmax.shape);
   },
 };

@@ -7,7 +7,8 @@ import { type NumberArray, Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
 import { sumTo } from "../vectorized/compose.js";
-import { channelsOf, hasOverflowed, paced } from "./numeric.js";
+import { paced } from "../pacing.js";
+import { channelsOf, hasOverflowed } from "./numeric.js";
 import { finishPlainly } from "./product.js";
 import type { Window } from "./window.js";
 

@@ -7,7 +7,8 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
 import { sumTo } from "../vectorized/compose.js";
-import { narrow, paced, widen } from "./numeric.js";
+import { paced } from "../pacing.js";
+import { narrow, widen } from "./numeric.js";
 import { type Factor, product } from "./product.js";
 
 /** A letter, or for an axis under the ellipsis, its distance from the ellipsis's end. */

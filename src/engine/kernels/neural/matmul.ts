@@ -1,11 +1,12 @@
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Epilogue } from "../../simd/gemm.js";
-import { type DType, isComplex } from "../../tensor/dtype.js";
 import { formatShape, sameShape } from "../../tensor/shape.js";
-import { type NumberArray, Tensor } from "../../tensor/tensor.js";
+import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
+import { conjugate } from "../array/reorder.js";
 import type { Kernels } from "../kernel.js";
+import { casting } from "../math/cast.js";
 import { narrow, widen } from "./numeric.js";
 import { type Factor, matrixShapeOf, product } from "./product.js";
 
@@ -31,20 +32,13 @@ export function matMul(a: Tensor, b: Tensor, attrs: Attrs, epilogue?: Epilogue):
 }
 
 function adjointIf(isAdjoint: boolean, input: Tensor): Factor {
-  const tensor = widen(input);
-  if (!isAdjoint || !isComplex(tensor.dtype)) return { tensor, isTransposed: isAdjoint };
-  const conjugates = (tensor.data as NumberArray).map((part, index) => (index % 2 ? -part : part));
-  return { tensor: new Tensor(tensor.dtype, tensor.shape, conjugates), isTransposed: true };
+  return { tensor: isAdjoint ? conjugate(widen(input)) : widen(input), isTransposed: isAdjoint };
 }
 
 function* batchMatMul([x, y]: readonly Tensor[], attrs: Attrs): Work<Tensor> {
   if (x.rank < 2 || y.rank < 2) throw new OpError(`Both inputs need at least 2 dimensions: ${bothShapes(x, y)}`);
   const result = yield* checkedProduct(adjointIf(attrs.bool("adj_x"), x), adjointIf(attrs.bool("adj_y"), y));
   return narrow(result, x.dtype);
-}
-
-function convert(tensor: Tensor, dtype: DType): Tensor {
-  return tensor.dtype === dtype ? tensor : Tensor.of(dtype, tensor.data, tensor.shape);
 }
 
 export const matMulKernels: Kernels = {
@@ -60,9 +54,8 @@ export const matMulKernels: Kernels = {
     return batchMatMul([x, y], attrs);
   },
   BatchMatMulV2: batchMatMul,
-  BatchMatMulV3: (inputs, attrs) =>
-    batchMatMul(
-      inputs.map((input) => convert(input, attrs.type("Tout"))),
-      attrs,
-    ),
+  *BatchMatMulV3([x, y], attrs) {
+    const dtype = attrs.type("Tout");
+    return yield* batchMatMul([yield* casting(x, dtype), yield* casting(y, dtype)], attrs);
+  },
 };

@@ -6,7 +6,8 @@ import { asOperand, settle } from "../arithmetic.js";
 import type { Kernels } from "../kernel.js";
 import { chain, sumTo } from "../vectorized/compose.js";
 import { requireRank, requireShape } from "../checks.js";
-import { channelsOf, paced } from "./numeric.js";
+import { paced } from "../pacing.js";
+import { channelsOf } from "./numeric.js";
 
 function* l2Loss([input]: readonly Tensor[]): Work<Tensor> {
   const halves = yield* chain(input.reshape([input.size]), ["Square"], ["Mul", Tensor.scalar(input.dtype, 0.5)]);

@@ -2,7 +2,6 @@ import { isHalf } from "../../simd/halves.js";
 import type { DType } from "../../tensor/dtype.js";
 import { hasInfOrNan } from "../../tensor/health.js";
 import { Tensor } from "../../tensor/tensor.js";
-import type { Work } from "../../work.js";
 import { asOperand, settle } from "../arithmetic.js";
 
 /** An input as these kernels compute with it: without denormals, and as float32 if it is narrower. */
@@ -22,22 +21,6 @@ export function narrow(result: Tensor, dtype: DType): Tensor {
  */
 export function hasOverflowed(result: Tensor, ...operands: Tensor[]): boolean {
   return hasInfOrNan(result) && !operands.some(hasInfOrNan);
-}
-
-/** Multiply-adds, or steps of like cost, that a plain loop does between two yields. */
-const PLAIN_SLICE_COST = 2 ** 19;
-
-/** Calls `step` for each index below `count`, and yields in time if each call takes about `cost` operations. */
-export function* paced(count: number, cost: number, step: (index: number) => void): Work<void> {
-  const perSlice = Math.max(1, Math.floor(PLAIN_SLICE_COST / (cost + 4)));
-  for (let first = 0; first < count; first += perSlice) {
-    if (first > 0) yield;
-    callEach(first, Math.min(count, first + perSlice), step);
-  }
-}
-
-function callEach(first: number, end: number, step: (index: number) => void): void {
-  for (let index = first; index < end; index++) step(index);
 }
 
 export function channelsOf({ shape }: Tensor): number {

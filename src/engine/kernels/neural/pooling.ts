@@ -10,7 +10,8 @@ import type { Kernel, Kernels } from "../kernel.js";
 import { lowestFinite } from "../math/reducers.js";
 import { reduceFast } from "../vectorized/reductions.js";
 import { requireRank, requireShape } from "../checks.js";
-import { channelsOf, paced } from "./numeric.js";
+import { paced } from "../pacing.js";
+import { channelsOf } from "./numeric.js";
 import { Layout, spatialEntries, Window, windowOf } from "./window.js";
 
 // These loops only compare and add, so they serve 64-bit integers too, under the type of plain numbers.

@@ -6,7 +6,8 @@ import { type BigIntegerArray, type NumberArray, Tensor, type TensorData } from 
 import type { Work } from "../../work.js";
 import { settle } from "../arithmetic.js";
 import { collect, sourceOf } from "../vectorized/results.js";
-import { hasOverflowed, paced } from "./numeric.js";
+import { paced } from "../pacing.js";
+import { hasOverflowed } from "./numeric.js";
 
 /** A stack of matrices in the last two axes of a widened tensor. */
 export interface Factor {

@@ -7,7 +7,7 @@ import type { Work } from "../../work.js";
 import { asOperand, flush, flushLimit, settle } from "../arithmetic.js";
 import type { Kernels } from "../kernel.js";
 import { requireRank } from "../checks.js";
-import { paced } from "./numeric.js";
+import { paced } from "../pacing.js";
 
 /** An exponential takes about as long as this many multiply-adds. */
 const EXP_COST = 16;

@@ -8,7 +8,7 @@ import type { Work } from "../../work.js";
 import { permute } from "../vectorized/compose.js";
 import { collect, sourceOf } from "../vectorized/results.js";
 import { requireRank } from "../checks.js";
-import { paced } from "./numeric.js";
+import { paced } from "../pacing.js";
 import { MIN_SIMD_COST } from "./product.js";
 
 /** Where an op's tensors have their channels. Kernels compute with them last. */

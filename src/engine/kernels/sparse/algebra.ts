@@ -10,11 +10,13 @@ import { copyElements } from "../../tensor/copy.js";
 import { scatter, scatterNd } from "../array/indexing.js";
 import { conjugate, permute } from "../array/reorder.js";
 import { slice } from "../array/slicing.js";
-import type { Kernel, Kernels } from "../kernel.js";
+import type { Kernel, Kernels, Outputs } from "../kernel.js";
 import { binary, cast, divide, multiply, subtract, unary } from "../math/functions.js";
+import { OBJECT_COST, paced } from "../pacing.js";
 import {
   type Coordinates,
   groupCoordinates,
+  mapPoints,
   pick,
   pickEntries,
   readSparse,
@@ -40,7 +42,7 @@ const PRODUCTS_PER_YIELD = 2 ** 16;
 function* sparseMatMul([indices, values, denseShape, b]: readonly Tensor[], attrs: Attrs): Work<Tensor> {
   requireShape("a_shape", denseShape, [2]);
   requireRank("b", b, 2);
-  const [{ coordinates, shape }, isAdjoint] = [readSparse(indices, values, denseShape), attrs.bool("adjoint_a")];
+  const [{ coordinates, shape }, isAdjoint] = [yield* readSparse(indices, values, denseShape), attrs.bool("adjoint_a")];
   const [rowAxis, innerAxis] = isAdjoint ? [1, 0] : [0, 1];
   const right = attrs.bool("adjoint_b") ? conjugate(permute(b, [1, 0])) : b;
   if (shape[innerAxis] !== right.shape[0]) {
@@ -68,15 +70,15 @@ function* sparseMatMul([indices, values, denseShape, b]: readonly Tensor[], attr
 
 /** The dense operand broadcasts to the sparse one, and is read only where that has an entry. */
 function withDense(op: "Add" | "Mul" | "Div"): Kernel {
-  return ([indices, values, denseShape, dense]) => {
-    const { coordinates, shape } = readSparse(indices, values, denseShape);
+  return function* ([indices, values, denseShape, dense]) {
+    const { coordinates, shape } = yield* readSparse(indices, values, denseShape);
     if (!sameShape(broadcastShapes(shape, dense.shape), shape)) {
       throw new OpError(`Cannot broadcast the dense shape ${formatShape(dense.shape)} to ${formatShape(shape)}`);
     }
     requireInBounds(coordinates, shape);
     const wrapped = (point: Coordinates): Coordinates =>
       dense.shape.map((size, axis) => point[shape.length - dense.rank + axis] % size);
-    const positions = coordinates.map((point) => ravel(wrapped(point), dense.shape));
+    const positions = yield* mapPoints(coordinates, (point) => ravel(wrapped(point), dense.shape));
     const operand = pick(dense.reshape([dense.size]), positions);
     if (op === "Div" && binary("Equal", operand, Tensor.scalar(dense.dtype, 0)).numbers.includes(1)) {
       throw new OpError("Cannot divide by zero: the dense tensor has a 0 where the sparse one has an entry");
@@ -91,55 +93,71 @@ interface Union extends SparseTensor {
 }
 
 /** Computes on every place where either operand has an entry. The other counts as zero there. */
-function onUnion(op: "Add" | "Maximum" | "Minimum", inputs: readonly Tensor[]): Union {
-  const [a, b] = [0, 3].map((first) => readSparse(inputs[first], inputs[first + 1], inputs[first + 2]));
+function* onUnion(op: "Add" | "Maximum" | "Minimum", inputs: readonly Tensor[]): Work<Union> {
+  const [a, b] = [
+    yield* readSparse(inputs[0], inputs[1], inputs[2]),
+    yield* readSparse(inputs[3], inputs[4], inputs[5]),
+  ];
   if (!sameShape(a.shape, b.shape)) {
     throw new OpError(`Incompatible shapes: ${formatShape(a.shape)} vs. ${formatShape(b.shape)}`);
   }
-  const [coordinates, groups] = groupCoordinates([...a.coordinates, ...b.coordinates]);
+  const [coordinates, groups] = yield* groupCoordinates([...a.coordinates, ...b.coordinates]);
   const spread = (entries: Tensor, positions: readonly number[]): Tensor =>
     scatter(Tensor.zeros(entries.dtype, [coordinates.length]), Tensor.of("int32", positions), entries, "add");
   const places = [groups.slice(0, a.values.size), groups.slice(a.values.size)];
   const values = binary(op, spread(a.values, places[0]), spread(b.values, places[1]));
-  const [inA, inB] = places.map((own) => new Set(own));
-  return { coordinates, values, shape: a.shape, isShared: (position) => inA.has(position) && inB.has(position) };
+  const owners = new Uint8Array(coordinates.length);
+  places.forEach((own, operand) => own.forEach((position) => (owners[position] |= 1 << operand)));
+  return { coordinates, values, shape: a.shape, isShared: (position) => owners[position] === 3 };
 }
 
-const sparseAdd: Kernel = (inputs) => {
-  const [sum, threshold] = [onUnion("Add", inputs), scalarOf("thresh", inputs[6])];
+function extremes(op: "Maximum" | "Minimum"): Kernel {
+  return function* (inputs) {
+    return (yield* tensorsOf(yield* onUnion(op, inputs))).slice(0, 2);
+  };
+}
+
+const sparseAdd: Kernel = function* (inputs) {
+  const [sum, threshold] = [yield* onUnion("Add", inputs), scalarOf("thresh", inputs[6])];
   const { numbers } = cast(sum.values, isComplex(sum.values.dtype) ? "complex128" : "float64");
   const magnitudeAt = (i: number): number =>
     isComplex(sum.values.dtype) ? Math.hypot(numbers[2 * i], numbers[2 * i + 1]) : Math.abs(numbers[i]);
   // The threshold drops only sums, never an entry that one operand alone has.
   const kept = [...sum.coordinates.keys()].filter((i) => !sum.isShared(i) || magnitudeAt(i) >= threshold);
-  return tensorsOf(pickEntries(sum, kept));
+  return yield* tensorsOf(pickEntries(sum, kept));
 };
 
-function reduceSparse(
+function* reduceSparse(
   [indices, values, denseShape, axesInput]: readonly Tensor[],
   attrs: Attrs,
   by: Combiner,
-): SparseTensor {
-  const { coordinates, shape } = readSparse(indices, values, denseShape);
+): Work<SparseTensor> {
+  const { coordinates, shape } = yield* readSparse(indices, values, denseShape);
   requireInBounds(coordinates, shape);
   const axes = axesInput.toNumbers().map((axis) => normalizeAxis(axis, shape.length));
   const keepsAxes = attrs.bool("keep_dims");
   const reduced = (list: readonly number[], stand: number): number[] =>
     list.flatMap((entry, axis) => (!axes.includes(axis) ? [entry] : keepsAxes ? [stand] : []));
-  const [distinct, groups] = groupCoordinates(coordinates.map((point) => reduced(point, 0)));
+  const [distinct, groups] = yield* groupCoordinates(yield* mapPoints(coordinates, (point) => reduced(point, 0)));
   return { coordinates: distinct, values: reduceGroups(values, groups, distinct.length, by), shape: reduced(shape, 1) };
 }
 
-function toDense({ coordinates, values, shape }: SparseTensor): Tensor {
+function* toDense({ coordinates, values, shape }: SparseTensor): Work<Tensor> {
   const result = Tensor.zeros(values.dtype, shape);
-  coordinates.forEach((point, i) => copyElements(values, i, result, ravel(point, shape)));
+  yield* paced(coordinates.length, OBJECT_COST, (i) => copyElements(values, i, result, ravel(coordinates[i], shape)));
   return result;
 }
 
-const sparseSoftmax: Kernel = ([indices, logits, shape]) => {
+function reduction(by: Combiner, finish: (reduced: SparseTensor) => Work<Outputs>): Kernel {
+  return function* (inputs, attrs) {
+    return yield* finish(yield* reduceSparse(inputs, attrs, by));
+  };
+}
+
+const sparseSoftmax: Kernel = function* ([indices, logits, shape]) {
   requireAtLeast("The rank of the sparse tensor", shape.size, 2);
-  const { coordinates, values } = reordered(readSparse(indices, logits, shape));
-  const [rows, groups] = groupCoordinates(coordinates.map((point) => point.slice(0, -1)));
+  const { coordinates, values } = yield* reordered(yield* readSparse(indices, logits, shape));
+  const [rows, groups] = yield* groupCoordinates(yield* mapPoints(coordinates, (point) => point.slice(0, -1)));
   const perRow = (entries: Tensor, combiner: Combiner): Tensor =>
     pick(reduceGroups(entries, groups, rows.length, combiner), groups);
   const powers = unary("Exp", subtract(values, perRow(values, "max")));
@@ -148,19 +166,19 @@ const sparseSoftmax: Kernel = ([indices, logits, shape]) => {
 
 export const algebraKernels: Kernels = {
   SparseTensorDenseMatMul: sparseMatMul,
-  SparseTensorDenseAdd: ([indices, values, denseShape, dense]) => {
-    requireShape("b", dense, readSparse(indices, values, denseShape).shape);
+  *SparseTensorDenseAdd([indices, values, denseShape, dense]) {
+    requireShape("b", dense, (yield* readSparse(indices, values, denseShape)).shape);
     return scatterNd(dense, indices, values, "add");
   },
   SparseDenseCwiseAdd: withDense("Add"),
   SparseDenseCwiseMul: withDense("Mul"),
   SparseDenseCwiseDiv: withDense("Div"),
   SparseAdd: sparseAdd,
-  SparseSparseMaximum: (inputs) => tensorsOf(onUnion("Maximum", inputs)).slice(0, 2),
-  SparseSparseMinimum: (inputs) => tensorsOf(onUnion("Minimum", inputs)).slice(0, 2),
-  SparseReduceSum: (inputs, attrs) => toDense(reduceSparse(inputs, attrs, "add")),
-  SparseReduceMax: (inputs, attrs) => toDense(reduceSparse(inputs, attrs, "max")),
-  SparseReduceSumSparse: (inputs, attrs) => tensorsOf(reduceSparse(inputs, attrs, "add")),
-  SparseReduceMaxSparse: (inputs, attrs) => tensorsOf(reduceSparse(inputs, attrs, "max")),
+  SparseSparseMaximum: extremes("Maximum"),
+  SparseSparseMinimum: extremes("Minimum"),
+  SparseReduceSum: reduction("add", toDense),
+  SparseReduceMax: reduction("max", toDense),
+  SparseReduceSumSparse: reduction("add", tensorsOf),
+  SparseReduceMaxSparse: reduction("max", tensorsOf),
   SparseSoftmax: sparseSoftmax,
 };

@@ -4,9 +4,11 @@ import { formatShape, ravel, sameShape, sizeOf, unravel } from "../../tensor/sha
 import { Tensor } from "../../tensor/tensor.js";
 import { formatList, requireMinRank, requireRank, scalarAsVector, vectorOf } from "../checks.js";
 import { copyBox, copyElements, placementIn } from "../../tensor/copy.js";
+import type { Work } from "../../work.js";
 import { indicesBelow } from "../array/indexing.js";
 import { broadcastTo } from "../array/shapes.js";
 import type { Kernel, Kernels } from "../kernel.js";
+import { OBJECT_COST, paced, pacedList } from "../pacing.js";
 import { raggedOfRows, requireFewEntries, rowsOfRagged, type Span, splitsOfLengths } from "./rows.js";
 import { type Coordinates, pick, tensorsOf } from "./sparse-tensor.js";
 
@@ -26,12 +28,17 @@ function positionsIn([start, end]: Span): number[] {
 }
 
 /** The coordinates of each value in the ragged dimensions. */
-function coordinatesOf(levels: Levels): Coordinates[] {
-  return levels.reduce<Coordinates[]>(
-    (parents, rows) =>
-      rows.flatMap(([start, end], row) => positionsIn([0, end - start]).map((i) => [...parents[row], i])),
-    levels[0].map((_, row) => [row]),
-  );
+function* coordinatesOf(levels: Levels): Work<Coordinates[]> {
+  let coordinates: Coordinates[] = levels[0].map((_, row) => [row]);
+  for (const rows of levels) {
+    const parents = coordinates;
+    let row = 0;
+    coordinates = yield* pacedList(rows.at(-1)?.[1] ?? 0, (child) => {
+      while (child >= rows[row][1]) row++;
+      return [...parents[row], child - rows[row][0]];
+    });
+  }
+  return coordinates;
 }
 
 function boundingShape(levels: Levels, values: Tensor): number[] {
@@ -39,13 +46,17 @@ function boundingShape(levels: Levels, values: Tensor): number[] {
   return [levels[0].length, ...widths, ...values.shape.slice(1)];
 }
 
-const raggedToSparse: Kernel = (inputs) => {
+const raggedToSparse: Kernel = function* (inputs) {
   const values = inputs[inputs.length - 1];
   const [levels, inner] = [levelsOf(inputs.slice(0, -1), values), values.shape.slice(1)];
   requireFewEntries(values.size);
   const within = positionsIn([0, values.size > 0 ? sizeOf(inner) : 0]).map((position) => unravel(position, inner));
-  const coordinates = coordinatesOf(levels).flatMap((outer) => within.map((rest) => [...outer, ...rest]));
-  return tensorsOf({ coordinates, values: values.reshape([values.size]), shape: boundingShape(levels, values) });
+  const outer = yield* coordinatesOf(levels);
+  const coordinates = yield* pacedList(values.size, (i) => [
+    ...outer[Math.floor(i / within.length)],
+    ...within[i % within.length],
+  ]);
+  return yield* tensorsOf({ coordinates, values: values.reshape([values.size]), shape: boundingShape(levels, values) });
 };
 
 /** Reads partitions that are each row splits or row numbers. Row numbers at the top follow the number of rows. */
@@ -75,7 +86,7 @@ function splitsOfRowIds(rowIds: Tensor, rowCount: number): number[] {
   return splitsOfLengths(lengths);
 }
 
-const raggedToTensor: Kernel = ([shapeInput, values, fallback, ...partitions], attrs) => {
+const raggedToTensor: Kernel = function* ([shapeInput, values, fallback, ...partitions], attrs) {
   const levels = levelsOfPartitions(attrs.strings("row_partition_types"), partitions, values);
   const [bounds, inner] = [boundingShape(levels, values), values.shape.slice(1)];
   // A scalar stands for a shape of unknown rank.
@@ -96,7 +107,9 @@ const raggedToTensor: Kernel = ([shapeInput, values, fallback, ...partitions], a
     result,
     placementIn([sizeOf(outer), length]),
   );
-  coordinatesOf(levels).forEach((point, i) => {
+  const coordinates = yield* coordinatesOf(levels);
+  yield* paced(coordinates.length, OBJECT_COST + length, (i) => {
+    const point = coordinates[i];
     if (point.every((index, axis) => index < outer[axis]))
       copyElements(values, i * length, result, ravel(point, outer) * length, length);
   });
@@ -121,7 +134,7 @@ const raggedGather: Kernel = (inputs) => {
   return [...nestedSplits.map((splits) => Tensor.of(inputs[0].dtype, splits)), pick(values, picked)];
 };
 
-const raggedRange: Kernel = (inputs, attrs) => {
+const raggedRange: Kernel = function* (inputs, attrs) {
   for (const input of inputs) requireRank("Each of starts, limits and deltas", scalarAsVector(input), 1);
   const [{ dtype }, rowCount] = [inputs[0], inputs.find((input) => input.rank > 0)?.size ?? 1];
   const [starts, limits, deltas] = inputs.map((input, i) =>
@@ -129,14 +142,16 @@ const raggedRange: Kernel = (inputs, attrs) => {
   );
   const round = isInteger(dtype) ? Number : rounderOf(dtype);
   let total = 0;
-  const rows = starts.map((start, row) => {
+  const rangeOf = (row: number): number[] => {
+    const start = starts[row];
     if (deltas[row] === 0) throw new OpError("A delta is 0");
     const length = Math.max(0, Math.ceil(round(round(limits[row] - start) / deltas[row])));
     requireFewEntries((total += length));
     let value = start;
     return Array.from({ length }, (_, i) => (i === 0 ? value : (value = round(value + deltas[row]))));
-  });
-  return raggedOfRows(dtype, rows, attrs.type("Tsplits")).reverse();
+  };
+  const rows = yield* pacedList(rowCount, rangeOf, (row) => row.length * OBJECT_COST);
+  return (yield* raggedOfRows(dtype, rows, attrs.type("Tsplits"))).reverse();
 };
 
 export const raggedKernels: Kernels = {

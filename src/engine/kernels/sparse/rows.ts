@@ -2,6 +2,8 @@ import { OpError } from "../../errors.js";
 import type { DType } from "../../tensor/dtype.js";
 import { type Element, Tensor } from "../../tensor/tensor.js";
 import { withCommas } from "../../wording.js";
+import type { Work } from "../../work.js";
+import { OBJECT_COST, paced, pacedTensor } from "../pacing.js";
 
 const MAX_ENTRIES = 2 ** 24;
 
@@ -13,12 +15,25 @@ export function requireFewEntries(count: number): void {
 
 type Rows = readonly (readonly Element[])[];
 
+function* flattened(rows: Rows, visit?: (row: number, column: number) => void): Work<Element[]> {
+  const values: Element[] = [];
+  let [row, column] = [0, 0];
+  const count = rows.reduce((sum, { length }) => sum + length, 0);
+  yield* paced(count, OBJECT_COST, () => {
+    for (; column === rows[row].length; row++) column = 0;
+    visit?.(row, column);
+    values.push(rows[row][column++]);
+  });
+  return values;
+}
+
 /** The indices, values and dense shape of a sparse matrix with these rows, each starting in column 0. */
-export function sparseOfRows(dtype: DType, rows: Rows): Tensor[] {
-  const coordinates = rows.flatMap((row, i) => row.flatMap((_, j) => [i, j]));
+export function* sparseOfRows(dtype: DType, rows: Rows): Work<Tensor[]> {
+  const coordinates: number[] = [];
+  const values = yield* flattened(rows, (row, column) => coordinates.push(row, column));
   const widest = rows.reduce((most, row) => Math.max(most, row.length), 0);
-  const indices = Tensor.of("int64", coordinates, [coordinates.length / 2, 2]);
-  return [indices, Tensor.of(dtype, rows.flat()), Tensor.of("int64", [rows.length, widest])];
+  const indices = yield* pacedTensor("int64", coordinates, [values.length, 2]);
+  return [indices, yield* pacedTensor(dtype, values), Tensor.of("int64", [rows.length, widest])];
 }
 
 /** Where each row of a ragged tensor starts, and where the last one ends. */
@@ -28,8 +43,9 @@ export function splitsOfLengths(lengths: readonly number[]): number[] {
 }
 
 /** The values and row splits of a ragged matrix. */
-export function raggedOfRows(dtype: DType, rows: Rows, splitsType: DType): Tensor[] {
-  return [Tensor.of(dtype, rows.flat()), Tensor.of(splitsType, splitsOfLengths(rows.map((row) => row.length)))];
+export function* raggedOfRows(dtype: DType, rows: Rows, splitsType: DType): Work<Tensor[]> {
+  const splits = yield* pacedTensor(splitsType, splitsOfLengths(rows.map((row) => row.length)));
+  return [yield* pacedTensor(dtype, yield* flattened(rows)), splits];
 }
 
 export type Span = readonly [start: number, end: number];

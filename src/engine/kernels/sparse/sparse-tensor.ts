@@ -1,8 +1,10 @@
 import { OpError } from "../../errors.js";
 import type { Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
 import { formatList, requireRank, requireShape, shapeOf } from "../checks.js";
 import { gather } from "../array/indexing.js";
+import { OBJECT_COST, paced, pacedList, pacedOrder } from "../pacing.js";
 
 export type Coordinates = readonly number[];
 
@@ -13,17 +15,17 @@ export interface SparseTensor {
   readonly shape: Shape;
 }
 
-export function coordinatesOf(indices: Tensor, rank: number): Coordinates[] {
+export function coordinatesOf(indices: Tensor, rank: number): Work<Coordinates[]> {
   requireRank("indices", indices, 2);
   requireShape("indices", indices, [indices.shape[0], rank]);
   const flat = indices.toNumbers();
-  return Array.from({ length: indices.shape[0] }, (_, i) => flat.slice(i * rank, (i + 1) * rank));
+  return pacedList(indices.shape[0], (i) => flat.slice(i * rank, (i + 1) * rank));
 }
 
 /** Checks that the three tensors agree in shape, but not that the indices are in bounds. */
-export function readSparse(indices: Tensor, values: Tensor, denseShape: Tensor): SparseTensor {
+export function* readSparse(indices: Tensor, values: Tensor, denseShape: Tensor): Work<SparseTensor> {
   const shape = shapeOf("dense_shape", denseShape);
-  const coordinates = coordinatesOf(indices, shape.length);
+  const coordinates = yield* coordinatesOf(indices, shape.length);
   requireShape("values", values, [coordinates.length]);
   return { coordinates, values, shape };
 }
@@ -33,13 +35,18 @@ export function requireInBounds(coordinates: readonly Coordinates[], shape: Shap
   if (bad >= 0) throw new OpError(`indices[${bad}] = ${formatList(coordinates[bad])} is outside ${formatList(shape)}`);
 }
 
-export function indicesOf(coordinates: readonly Coordinates[], rank: number): Tensor {
-  return Tensor.of("int64", coordinates.flat(), [coordinates.length, rank]);
+export function* indicesOf(coordinates: readonly Coordinates[], rank: number): Work<Tensor> {
+  const indices = Tensor.zeros("int64", [coordinates.length, rank]);
+  const { bigints } = indices;
+  yield* paced(coordinates.length, OBJECT_COST, (i) => {
+    for (let axis = 0; axis < rank; axis++) bigints[i * rank + axis] = BigInt(coordinates[i][axis]);
+  });
+  return indices;
 }
 
 /** The indices, values and dense shape. */
-export function tensorsOf({ coordinates, values, shape }: SparseTensor): Tensor[] {
-  return [indicesOf(coordinates, shape.length), values, Tensor.of("int64", shape)];
+export function* tensorsOf({ coordinates, values, shape }: SparseTensor): Work<Tensor[]> {
+  return [yield* indicesOf(coordinates, shape.length), values, Tensor.of("int64", shape)];
 }
 
 /** Row-major order. */
@@ -57,16 +64,28 @@ export function pickEntries({ coordinates, values, shape }: SparseTensor, positi
   return { coordinates: positions.map((i) => coordinates[i]), values: pick(values, positions), shape };
 }
 
-export function reordered(sparse: SparseTensor): SparseTensor {
-  const { coordinates } = sparse;
-  const order = [...coordinates.keys()].sort((i, j) => compareCoordinates(coordinates[i], coordinates[j]));
-  return pickEntries(sparse, order);
+function orderOf(coordinates: readonly Coordinates[]): Work<number[]> {
+  return pacedOrder(coordinates.length, (a, b) => compareCoordinates(coordinates[a], coordinates[b]));
+}
+
+/** Like `coordinates.map`. */
+export function mapPoints<Item>(
+  coordinates: readonly Coordinates[],
+  convert: (point: Coordinates) => Item,
+): Work<Item[]> {
+  return pacedList(coordinates.length, (i) => convert(coordinates[i]));
+}
+
+export function* reordered(sparse: SparseTensor): Work<SparseTensor> {
+  return pickEntries(sparse, yield* orderOf(sparse.coordinates));
 }
 
 /** The distinct coordinates in row-major order, and for each of the given ones its position among them. */
-export function groupCoordinates(coordinates: readonly Coordinates[]): [distinct: Coordinates[], groups: number[]] {
+export function* groupCoordinates(
+  coordinates: readonly Coordinates[],
+): Work<[distinct: Coordinates[], groups: number[]]> {
   const [distinct, groups] = [[] as Coordinates[], new Array<number>(coordinates.length)];
-  for (const i of [...coordinates.keys()].sort((a, b) => compareCoordinates(coordinates[a], coordinates[b]))) {
+  for (const i of yield* orderOf(coordinates)) {
     const last = distinct.at(-1);
     if (!last || compareCoordinates(last, coordinates[i]) !== 0) distinct.push(coordinates[i]);
     groups[i] = distinct.length - 1;

@@ -2,16 +2,33 @@ import { constants } from "node:buffer";
 import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { DType } from "../../tensor/dtype.js";
-import { type Element, Tensor } from "../../tensor/tensor.js";
+import type { Element, Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
 import { formatBytes } from "../../wording.js";
+import type { Work } from "../../work.js";
 import { choiceOf, requireRank } from "../checks.js";
+import { pacedList, pacedTensor } from "../pacing.js";
 
 // All strings in this folder are byte strings, as string tensors hold them.
 
-export function mapStrings(input: Tensor, dtype: DType, convert: (bytes: string) => Element | boolean): Tensor {
-  const converted = input.strings.map((bytes) => convert(bytes));
-  return Tensor.of(dtype, converted, input.shape);
+/** A regular expression or a hash in bigints takes about this long for each byte. */
+const BYTE_COST = 32;
+
+export function eachString<Item>(input: Tensor, convert: (bytes: string, index: number) => Item): Work<Item[]> {
+  const { strings } = input;
+  return pacedList(
+    strings.length,
+    (i) => convert(strings[i], i),
+    (_, i) => strings[i].length * BYTE_COST,
+  );
+}
+
+export function* mapStrings(
+  input: Tensor,
+  dtype: DType,
+  convert: (bytes: string, index: number) => Element | boolean,
+): Work<Tensor> {
+  return yield* pacedTensor(dtype, yield* eachString(input, convert), input.shape);
 }
 
 export function scalarString(name: string, tensor: Tensor): string {

@@ -4,20 +4,26 @@ import { tensorFromBytes } from "../../tensor/bytes.js";
 import { DTYPES, lanesOf } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { byteStringOf, bytesOf } from "../../tensor/text.js";
+import type { Work } from "../../work.js";
 import { requireAtLeast, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
+import { OBJECT_COST, paced } from "../pacing.js";
 import { mapStrings, quoted } from "./elements.js";
 
 /** Reads each string, cut or padded with zeros to `length` bytes, as a vector of numbers. */
-function decodeRaw(input: Tensor, length: number, attrs: Attrs): Tensor {
+function* decodeRaw(input: Tensor, length: number, attrs: Attrs): Work<Tensor> {
   const dtype = attrs.type("out_type");
   const { width } = DTYPES[dtype];
   if (length % width !== 0) throw new OpError(`${length} bytes are not a whole number of ${dtype} values`);
   const bytes = Tensor.zeros("uint8", [input.size, length]).data as Uint8Array;
-  input.strings.forEach((string, i) => bytes.set(bytesOf(string.slice(0, length)), i * length));
+  yield* paced(input.size, OBJECT_COST + length, (i) =>
+    bytes.set(bytesOf(input.strings[i].slice(0, length)), i * length),
+  );
   const wordWidth = width / lanesOf(dtype);
   if (!attrs.bool("little_endian") && wordWidth > 1) {
-    for (let at = 0; at < bytes.length; at += wordWidth) bytes.subarray(at, at + wordWidth).reverse();
+    yield* paced(bytes.length / wordWidth, OBJECT_COST, (i) =>
+      bytes.subarray(i * wordWidth, (i + 1) * wordWidth).reverse(),
+    );
   }
   return tensorFromBytes(dtype, [...input.shape, length / width], bytes);
 }

@@ -8,9 +8,11 @@ import { type Element, Tensor } from "../../tensor/tensor.js";
 import { byteStringOf, bytesOf } from "../../tensor/text.js";
 import { requireRank, requireShape, scalarAsVector } from "../checks.js";
 import { filled } from "../../tensor/copy.js";
+import type { Work } from "../../work.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { raggedOfRows, sparseOfRows } from "../sparse/rows.js";
-import { quoted, scalarString } from "./elements.js";
+import { OBJECT_COST, paced, pacedList } from "../pacing.js";
+import { eachString, quoted, scalarString } from "./elements.js";
 
 // The map of features is read as a list of entries, since its keys are bytes.
 const exampleSchema = defineMessages(`
@@ -63,20 +65,25 @@ function valuesOf(example: Example, key: string, dtype: DType): Element[] | unde
   return bytes_list?.value.map(byteStringOf) ?? float_list?.value ?? int64_list?.value.map(bigintOf);
 }
 
-function rowsOf(examples: readonly Example[], key: string, dtype: DType): Element[][] {
-  return examples.map((example) => valuesOf(example, key, dtype) ?? []);
+function costOfRow(row: ArrayLike<Element>): number {
+  return row.length * OBJECT_COST;
 }
 
-function fillRows(result: Tensor, rows: readonly ArrayLike<Element>[]): Tensor {
+function rowsOf(examples: readonly Example[], key: string, dtype: DType): Work<Element[][]> {
+  return pacedList(examples.length, (i) => valuesOf(examples[i], key, dtype) ?? [], costOfRow);
+}
+
+function* fillRows(result: Tensor, rows: readonly ArrayLike<Element>[]): Work<Tensor> {
   const [data, length] = [result.data as Element[], result.size / rows.length];
-  rows.forEach((row, i) => {
+  yield* paced(rows.length, length, (i) => {
+    const row = rows[i];
     for (let j = 0; j < row.length; j++) data[i * length + j] = row[j];
   });
   return result;
 }
 
 /** A first dimension of -1 takes any number of elements, and pads with the default to the longest in the batch. */
-function denseFeature(examples: readonly Example[], key: string, shape: PartialShape, fallback: Tensor): Tensor {
+function* denseFeature(examples: readonly Example[], key: string, shape: PartialShape, fallback: Tensor): Work<Tensor> {
   if (!shape || shape.slice(1).some((size) => size < 0)) {
     throw new OpError(`The shape ${formatShape(shape)} of ${quoted(key)} may leave only its first dimension open`);
   }
@@ -85,17 +92,18 @@ function denseFeature(examples: readonly Example[], key: string, shape: PartialS
   if (isOpen) requireShape(defaultName, fallback.reshape([fallback.size]), [1]);
   else if (fallback.size > 0) requireShape(defaultName, fallback, shape);
 
-  const rows = examples.map((example): ArrayLike<Element> => {
+  const rowOf = (example: Example): ArrayLike<Element> => {
     const values = valuesOf(example, key, fallback.dtype) ?? (isOpen ? [] : undefined);
     if (!values && fallback.size === 0) throw featureError(example, key, "is required, but missing");
     if (values && (isOpen ? values.length % unit > 0 : values.length !== unit)) {
       throw featureError(example, key, `has ${values.length} values, which do not fill ${formatShape(shape)}`);
     }
     return values ?? fallback.data;
-  });
-  if (!isOpen) return fillRows(Tensor.zeros(fallback.dtype, [rows.length, ...shape]), rows);
+  };
+  const rows = yield* pacedList(examples.length, (i) => rowOf(examples[i]), costOfRow);
+  if (!isOpen) return yield* fillRows(Tensor.zeros(fallback.dtype, [rows.length, ...shape]), rows);
   const longest = rows.reduce((most, row) => Math.max(most, row.length / (unit || 1)), 0);
-  return fillRows(filled([rows.length, ...shape.with(0, longest)], fallback), rows);
+  return yield* fillRows(filled([rows.length, ...shape.with(0, longest)], fallback), rows);
 }
 
 interface Wanted {
@@ -116,7 +124,7 @@ function byComponent(features: readonly Tensor[][]): Tensor[] {
 }
 
 /** A scalar `serialized` gives outputs with no batch axis. */
-function parseExamples(serialized: Tensor, names: Tensor | undefined, wanted: Wanted, attrs: Attrs): Tensor[] {
+function* parseExamples(serialized: Tensor, names: Tensor | undefined, wanted: Wanted, attrs: Attrs): Work<Tensor[]> {
   requireRank("serialized", scalarAsVector(serialized), 1);
   if (names?.size) requireShape("names", names, serialized.shape);
   const { sparseKeys, denseKeys, defaults, raggedKeys } = wanted;
@@ -129,24 +137,27 @@ function parseExamples(serialized: Tensor, names: Tensor | undefined, wanted: Wa
   requireOnePerKey("ragged", raggedKeys ?? [], raggedTypes, splitTypes);
 
   const isBatch = serialized.rank === 1;
-  const examples = serialized.strings.map((bytes, i) =>
+  const examples = yield* eachString(serialized, (bytes, i) =>
     decodeExample(bytes, names?.size ? quoted(names.strings[i]) : `${i}`),
   );
-  const sparse = sparseKeys.map((key, i) => {
-    const rows = rowsOf(examples, key, sparseTypes[i]);
-    if (isBatch) return sparseOfRows(sparseTypes[i], rows);
-    const [values] = rows;
-    const indices = Tensor.of("int64", [...values.keys()], [values.length, 1]);
-    return [indices, Tensor.of(sparseTypes[i], values), Tensor.of("int64", [values.length])];
-  });
-  const dense = denseKeys.map((key, i) => {
-    const batch = denseFeature(examples, key, denseShapes[i], defaults[i]);
-    return isBatch ? batch : batch.reshape(batch.shape.slice(1));
-  });
-  const ragged = (raggedKeys ?? []).map((key, i) => {
-    const [values, splits] = raggedOfRows(raggedTypes[i], rowsOf(examples, key, raggedTypes[i]), splitTypes[i]);
-    return [values, isBatch ? splits : Tensor.zeros(splits.dtype, [0])];
-  });
+  const [sparse, dense, ragged] = [[] as Tensor[][], [] as Tensor[], [] as Tensor[][]];
+  for (const [i, key] of sparseKeys.entries()) {
+    const [indices, values, shape] = yield* sparseOfRows(sparseTypes[i], yield* rowsOf(examples, key, sparseTypes[i]));
+    const positions = (): Tensor => Tensor.generate("int64", [values.size, 1], (position) => position);
+    sparse.push(isBatch ? [indices, values, shape] : [positions(), values, Tensor.of("int64", [values.size])]);
+    yield;
+  }
+  for (const [i, key] of denseKeys.entries()) {
+    const batch = yield* denseFeature(examples, key, denseShapes[i], defaults[i]);
+    dense.push(isBatch ? batch : batch.reshape(batch.shape.slice(1)));
+    yield;
+  }
+  for (const [i, key] of (raggedKeys ?? []).entries()) {
+    const rows = yield* rowsOf(examples, key, raggedTypes[i]);
+    const [values, splits] = yield* raggedOfRows(raggedTypes[i], rows, splitTypes[i]);
+    ragged.push([values, isBatch ? splits : Tensor.zeros(splits.dtype, [0])]);
+    yield;
+  }
   return [...byComponent(sparse), ...dense, ...byComponent(ragged)];
 }
 

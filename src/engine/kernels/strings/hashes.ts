@@ -4,6 +4,7 @@ import { OpError } from "../../errors.js";
 import type { Attrs } from "../../graph/attrs.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { bytesOf } from "../../tensor/text.js";
+import type { Work } from "../../work.js";
 import { requireAtLeast } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { mapStrings } from "./elements.js";
@@ -42,7 +43,7 @@ function sipHasher(attrs: Attrs): (bytes: string) => bigint {
   return (bytes) => BigInt(`0x${siphash.hash_hex(key, bytesOf(bytes))}`);
 }
 
-function toBuckets(input: Tensor, attrs: Attrs, hash: (bytes: string) => bigint): Tensor {
+function toBuckets(input: Tensor, attrs: Attrs, hash: (bytes: string) => bigint): Work<Tensor> {
   requireAtLeast("num_buckets", attrs.int("num_buckets"), 1);
   const count = attrs.bigint("num_buckets");
   return mapStrings(input, "int64", (bytes) => hash(bytes) % count);

@@ -3,6 +3,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import { type DType, DTYPES, isComplex, isFloat, isInexact, kindOf } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
+import { OBJECT_COST, paced } from "../pacing.js";
 import { mapStrings, quoted, requireRoomFor, stripSpaces } from "./elements.js";
 import { type Conversion, formatFloat, padNumber } from "./printf.js";
 
@@ -20,7 +21,7 @@ function conversionOf(dtype: DType, attrs: Attrs): Conversion {
   return { style, precision: precision < 0 ? 6 : precision, isAlternate: attrs.string("fill") === "#" };
 }
 
-const asString: Kernel = ([input], attrs) => {
+const asString: Kernel = function* ([input], attrs) {
   const [{ dtype, data }, width, fill] = [input, attrs.int("width"), attrs.string("fill")];
   if (!/^[-+ 0#]?$/.test(fill)) throw new OpError(`fill is "${fill}", but must be one of "0", " ", "+", "-" and "#"`);
   const conversion = conversionOf(dtype, attrs);
@@ -35,7 +36,7 @@ const asString: Kernel = ([input], attrs) => {
     return kindOf(dtype) === "handle" ? `<${input.handles[i].kind}>` : padNumber(String(data[i]), flag, width);
   };
   const result = Tensor.zeros("string", input.shape);
-  for (let i = 0; i < result.size; i++) result.strings[i] = format(i);
+  yield* paced(result.size, 8 * OBJECT_COST, (i) => (result.strings[i] = format(i)));
   return result;
 };
 

@@ -2,6 +2,7 @@ import { RE2JS } from "re2js";
 import { messageOf, OpError } from "../../errors.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { bytesOf, textOf } from "../../tensor/text.js";
+import type { Work } from "../../work.js";
 import type { Kernels } from "../kernel.js";
 import { mapStrings, quoted, requireRoomFor, scalarString } from "./elements.js";
 
@@ -14,7 +15,7 @@ function compile(pattern: string): RE2JS {
   }
 }
 
-function fullMatch(input: Tensor, pattern: string): Tensor {
+function fullMatch(input: Tensor, pattern: string): Work<Tensor> {
   const regex = compile(pattern);
   return mapStrings(input, "bool", (bytes) => regex.matcher(bytesOf(bytes)).matches());
 }
@@ -26,12 +27,12 @@ function parseRewrite(rewrite: string): { parts: (string | number)[]; isComplete
   return { parts, isComplete: tokens.join("") === rewrite };
 }
 
-function replace(input: Tensor, pattern: string, rewrite: string, isGlobal: boolean): Tensor {
+function* replace(input: Tensor, pattern: string, rewrite: string, isGlobal: boolean): Work<Tensor> {
   const [regex, { parts, isComplete }] = [compile(pattern), parseRewrite(rewrite)];
   const namesMissingGroup = parts.some((part) => typeof part === "number" && part > regex.groupCount());
   if (namesMissingGroup || (!isComplete && !isGlobal)) return input;
   let byteCount = 0;
-  return mapStrings(input, "string", (bytes) => {
+  return yield* mapStrings(input, "string", (bytes) => {
     const matcher = regex.matcher(bytesOf(bytes));
     let [result, end] = ["", -1];
     while ((isGlobal || end < 0) && matcher.find()) {

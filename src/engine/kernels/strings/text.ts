@@ -6,6 +6,7 @@ import { byteStringOf, textOf } from "../../tensor/text.js";
 import { choiceOf, formatList, requireShape } from "../checks.js";
 import { permute } from "../array/reorder.js";
 import type { Kernel, Kernels } from "../kernel.js";
+import { OBJECT_COST, paced, pacedList } from "../pacing.js";
 import {
   countsCharacters,
   mapStrings,
@@ -30,28 +31,27 @@ const substring: Kernel = ([input, starts, lengths], attrs) => {
   requireShape("len", lengths, starts.shape);
   const [shape, byCharacter] = [broadcastShapes(input.shape, starts.shape), countsCharacters(attrs)];
   const [positions, counts] = [starts, lengths].map((tensor) => broadcastTo(tensor, shape).toNumbers());
-  const pieces = broadcastTo(input, shape).strings.map((bytes, i) => {
+  return mapStrings(broadcastTo(input, shape), "string", (bytes, i) => {
     const units = byCharacter ? utf8Characters(bytes) : bytes;
     if (Math.abs(positions[i]) > units.length) throw new OpError(`pos ${positions[i]} is outside ${quoted(bytes)}`);
     const start = positions[i] < 0 ? positions[i] + units.length : positions[i];
     if (typeof units !== "string") return units.slice(start, start + Math.max(0, counts[i])).join("");
     return units.slice(start, counts[i] < 0 ? undefined : start + counts[i]);
   });
-  return new Tensor("string", shape, pieces);
 };
 
-const stringJoin: Kernel = (inputs, attrs) => {
+const stringJoin: Kernel = function* (inputs, attrs) {
   const [shape, separator] = [inputs.find((input) => input.rank > 0)?.shape ?? [], attrs.byteString("separator")];
   const columns = inputs.map((input, i) => {
     if (input.rank > 0) requireShape(`inputs[${i}]`, input, shape);
     return broadcastTo(input, shape).strings;
   });
   requireRoomFor(columns.reduce((total, column) => total + totalLength(column) + column.length * separator.length, 0));
-  const joined = Array.from({ length: sizeOf(shape) }, (_, i) => columns.map((column) => column[i]).join(separator));
+  const joined = yield* pacedList(sizeOf(shape), (i) => columns.map((column) => column[i]).join(separator));
   return new Tensor("string", shape, joined);
 };
 
-const reduceJoin: Kernel = ([input, indices], attrs) => {
+const reduceJoin: Kernel = function* ([input, indices], attrs) {
   const axes = indices.toNumbers().map((axis) => normalizeAxis(axis, input.rank));
   if (new Set(axes).size < axes.length) throw new OpError(`The axes ${formatList(axes)} name one axis twice`);
   const [kept, separator] = [
@@ -66,7 +66,9 @@ const reduceJoin: Kernel = ([input, indices], attrs) => {
   );
   const result = Tensor.zeros("string", shape);
   const count = input.size / result.size;
-  for (let i = 0; i < result.size; i++) result.strings[i] = strings.slice(i * count, (i + 1) * count).join(separator);
+  yield* paced(result.size, OBJECT_COST + 16 * count, (i) => {
+    result.strings[i] = strings.slice(i * count, (i + 1) * count).join(separator);
+  });
   return result;
 };
 

@@ -1,14 +1,16 @@
 import { OpError } from "../../errors.js";
 import { Tensor } from "../../tensor/tensor.js";
+import type { Work } from "../../work.js";
 import { formatList, requireAtLeast, requireRank, vectorOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { raggedOfRows, rowsOfRagged, sparseOfRows } from "../sparse/rows.js";
-import { requireRoomFor, scalarString, totalLength } from "./elements.js";
+import { OBJECT_COST, pacedList } from "../pacing.js";
+import { eachString, requireRoomFor, scalarString, totalLength } from "./elements.js";
 
-function splitEach(input: Tensor, split: (bytes: string) => string[]): Tensor[] {
+function* splitEach(input: Tensor, split: (bytes: string) => string[]): Work<Tensor[]> {
   requireRank("input", input, 1);
-  const rows = input.strings.map((bytes) => split(bytes));
-  return sparseOfRows("string", rows);
+  const rows = yield* eachString(input, split);
+  return yield* sparseOfRows("string", rows);
 }
 
 function splitAtAnyOf(bytes: string, delimiters: string): string[] {
@@ -37,7 +39,7 @@ function splitAtSeparator(bytes: string, separator: string, limit: number): stri
     : [...tokens.slice(0, limit), tokens.slice(limit).join(separator)];
 }
 
-const nGrams: Kernel = ([data, splits], attrs) => {
+const nGrams: Kernel = function* ([data, splits], attrs) {
   requireRank("data", data, 1);
   const [separator, left, right] = ["separator", "left_pad", "right_pad"].map((name) => attrs.byteString(name));
   const [widths, padWidth] = [attrs.ints("ngram_widths"), attrs.int("pad_width")];
@@ -54,14 +56,16 @@ const nGrams: Kernel = ([data, splits], attrs) => {
     const padded = [...new Array<string>(margin).fill(left), ...tokens, ...new Array<string>(margin).fill(right)];
     return Array.from({ length: count }, (_, start) => padded.slice(start, start + width).join(separator));
   };
-  const rows = rowsOfRagged(vectorOf("data_splits", splits), data.size).map(([start, end]) => {
-    const tokens = data.strings.slice(start, end);
+  const spans = rowsOfRagged(vectorOf("data_splits", splits), data.size);
+  const rowOf = (row: number): string[] => {
+    const tokens = data.strings.slice(...spans[row]);
     const grams = widths.flatMap((width) => gramsOf(tokens, width));
     if (grams.length > 0 || tokens.length === 0 || !attrs.bool("preserve_short_sequences")) return grams;
     requireAtLeast("pad_width", padWidth, 0);
     return gramsOf(tokens, tokens.length + 2 * padWidth);
-  });
-  return raggedOfRows("string", rows, splits.dtype);
+  };
+  const rows = yield* pacedList(spans.length, rowOf, (grams) => grams.length * OBJECT_COST);
+  return yield* raggedOfRows("string", rows, splits.dtype);
 };
 
 export const tokenKernels: Kernels = {
