@@ -22,29 +22,31 @@ export function outline({ graphs }: Document): OutlineItem[] {
   ]);
 }
 
+/** A name scope appears once for each unbroken stretch of its nodes, since editors find a place by the items' spans. */
 function outlineOfScope({ members }: Scope): OutlineItem[] {
   const roots: OutlineItem[] = [];
-  const folders = new Map<string, OutlineItem>();
-  for (const member of members) {
+  /** The folders around the last member, outermost first. */
+  const open: { part: string; folder: OutlineItem }[] = [];
+  for (const member of members.toSorted((a, b) => a.entry - b.entry)) {
     const parts = member.name.split("/");
     const depth = parts.includes("") ? 0 : Math.min(parts.length - 1, MAX_OUTLINE_DEPTH);
     const item = itemOf(member, parts.slice(depth).join("/"));
-    let siblings = roots;
-    let path = "";
-    for (const part of parts.slice(0, depth)) {
-      let folder = folders.get((path += `${part}/`));
-      if (!folder) {
-        folder = { kind: "scope", name: label(part), span: item.span, nameSpan: item.nameSpan, children: [] };
-        folders.set(path, folder);
-        siblings.push(folder);
-      }
-      folder.span = {
-        start: Math.min(folder.span.start, item.span.start),
-        end: Math.max(folder.span.end, item.span.end),
+    const left = open.findIndex(({ part }, level) => level >= depth || part !== parts[level]);
+    if (left >= 0) open.length = left;
+    const add = (child: OutlineItem): number => (open.at(-1)?.folder.children ?? roots).push(child);
+    for (const part of parts.slice(open.length, depth)) {
+      const folder: OutlineItem = {
+        kind: "scope",
+        name: label(part),
+        span: item.span,
+        nameSpan: item.nameSpan,
+        children: [],
       };
-      siblings = folder.children;
+      add(folder);
+      open.push({ part, folder });
     }
-    siblings.push(item);
+    add(item);
+    for (const { folder } of open) folder.span = { start: folder.span.start, end: item.span.end };
   }
   return roots;
 }

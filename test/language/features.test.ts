@@ -194,6 +194,16 @@ test("the outline groups nodes by name scope and function", () => {
   ]);
 });
 
+test("the outline's spans lead to each node through its own scopes, where scopes interleave", () => {
+  const names = ["a/x", "b/x", "a/b/y", "top", "a/z", "a/b/z", "a/w"];
+  const text = names.map((name) => node(name, "NoOp")).join("");
+  const crumbs = (items, offset) =>
+    items
+      .filter(({ span }) => span.start <= offset && offset < span.end)
+      .flatMap(({ name, children }) => [name, ...crumbs(children, offset)]);
+  expect(names.map((name) => crumbs(outline(analyze(text)), text.indexOf(`"${name}"`)).join("/"))).toEqual(names);
+});
+
 test("folding keeps the outermost messages when there are too many", () => {
   const lineOf = (offset) => SAMPLE.slice(0, offset).split("\n").length;
   const folded = (limit) =>
