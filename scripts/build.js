@@ -54,12 +54,19 @@ spawnSync(process.execPath, ["scripts/store-bytecode.js", ...rehearsal.split(" "
 await rm("dist/python", { recursive: true, force: true });
 await cp("python", "dist/python", { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
 
-// VS Code loads extensions as CommonJS.
+// VS Code loads extensions as CommonJS. The language client is most of the code, and only a text graph needs it.
+const clientApart = ({ onResolve }) =>
+  onResolve({ filter: /^vscode-languageclient\/node$/ }, ({ kind }) =>
+    kind === "dynamic-import" ? { path: "./language-client.cjs", external: true } : undefined,
+  );
 await bundle({
   ...forNode,
-  entryPoints: ["src/extension/extension.ts"],
-  outfile: "dist/extension.cjs",
+  entryPoints: { extension: "src/extension/extension.ts", "language-client": "vscode-languageclient/node" },
+  outdir: "dist",
+  outExtension: { ".js": ".cjs" },
   external: ["vscode"],
+  supported: { "dynamic-import": false },
+  plugins: [{ name: "client-apart", setup: clientApart }],
 });
 
 // Each folder of src/webview with a main.ts is a page, and its *worker.ts files are its workers.

@@ -1,9 +1,9 @@
 import { basename, isAbsolute, relative } from "node:path";
 import * as vscode from "vscode";
-import { messageOf } from "../engine/errors.js";
 import { type Defaults, LAUNCH_KEYS } from "../engine/launch.js";
-import { listOf, printable, withoutLinks } from "../engine/wording.js";
+import { listOf } from "../engine/wording.js";
 import { DEBUG_TYPE } from "./launching.js";
+import { asNotice, showFailure } from "./notices.js";
 
 const CHOOSE_FEEDS = "Use My Data…";
 const SAVE = "Save to launch.json";
@@ -22,10 +22,7 @@ async function offer(session: vscode.DebugSession, defaults: Defaults): Promise<
       `It fetches ${listOf(fetches, NAMES_SHOWN)}${init ? `, after running ${listOf(init, NAMES_SHOWN)}` : ""}.`,
   ];
   const choices = session.workspaceFolder ? [CHOOSE_FEEDS, SAVE] : [CHOOSE_FEEDS];
-  const choice = await vscode.window.showInformationMessage(
-    withoutLinks(printable(sentences.filter(Boolean).join(" "))),
-    ...choices,
-  );
+  const choice = await vscode.window.showInformationMessage(asNotice(sentences.filter(Boolean).join(" ")), ...choices);
   if (choice === CHOOSE_FEEDS) await restartWithFeeds(session);
   if (choice === SAVE && session.workspaceFolder) await save(session, session.workspaceFolder, defaults);
 }
@@ -44,7 +41,8 @@ async function restartWithFeeds(session: vscode.DebugSession): Promise<void> {
       filters: { "NumPy arrays": ["npz"] },
     })) ?? [];
   if (!file) return;
-  await vscode.debug.stopDebugging(session);
+  // The notification may outlive its session, and this rejects once VS Code has forgotten that.
+  await vscode.debug.stopDebugging(session).then(undefined, () => {});
   await vscode.debug.startDebugging(session.workspaceFolder, { ...ownConfiguration(session), feeds: file.fsPath });
 }
 
@@ -77,9 +75,7 @@ export function registerDefaultsOffer(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     vscode.debug.onDidReceiveDebugSessionCustomEvent(({ session, event, body }) => {
       if (session.type !== DEBUG_TYPE || event !== "tensorstep.defaults") return;
-      offer(session, body as Defaults).catch((error: unknown) =>
-        vscode.window.showErrorMessage(withoutLinks(messageOf(error))),
-      );
+      offer(session, body as Defaults).catch(showFailure);
     }),
   );
 }

@@ -20,9 +20,6 @@ export class GraphFile implements vscode.Disposable {
   private readonly worker: Worker;
   private readonly channel: Channel<object, FileRequests>;
   private readonly subscriptions: vscode.Disposable[];
-  /** Rejects what is waiting, should the worker end first. */
-  private readonly waiting = new Set<(error: Error) => void>();
-  private failure: Error | undefined;
   private reading: Promise<Reading> | undefined;
   private timer: NodeJS.Timeout | undefined;
 
@@ -34,7 +31,9 @@ export class GraphFile implements vscode.Disposable {
     this.worker = new Worker(vscode.Uri.joinPath(extensionUri, "dist", "graph-worker.js").fsPath);
     this.channel = new Channel((message) => this.worker.postMessage(message), {});
     this.worker.on("message", (message) => void this.channel.receive(message));
-    this.worker.on("error", (error) => this.fail(new Error(`The graph could not be read: ${messageOf(error)}`)));
+    this.worker.on("error", (error) =>
+      this.channel.close(new Error(`The graph could not be read: ${messageOf(error)}`)),
+    );
 
     const changed = (changedUri: vscode.Uri): void => {
       if (changedUri.toString() !== uri.toString()) return;
@@ -58,7 +57,7 @@ export class GraphFile implements vscode.Disposable {
   /** Reads the graph, unless it has not changed. */
   read(): Promise<Reading> {
     const file = this.uri.fsPath;
-    return (this.reading ??= this.call("load", { file, text: this.unsavedText() }).then(
+    return (this.reading ??= this.channel.ask("load", { file, text: this.unsavedText() }).then(
       ({ problem, hasGraph }) => ({ problem: problem?.replaceAll(file, basename(file)), hasGraph }),
       (error: unknown) => ({ problem: messageOf(error), hasGraph: false }),
     ));
@@ -70,37 +69,18 @@ export class GraphFile implements vscode.Disposable {
   ): Promise<ReturnType<FileRequests[Name]>> {
     const { problem, hasGraph } = await this.read();
     if (!hasGraph) throw new Error(problem);
-    return this.call(name, ...argument);
+    return this.channel.ask(name, ...argument);
   }
 
   dispose(): void {
     clearTimeout(this.timer);
     for (const subscription of this.subscriptions) subscription.dispose();
-    this.fail(new Error("The graph was closed."));
+    this.channel.close(new Error("The graph was closed."));
     void this.worker.terminate();
   }
 
   private unsavedText(): string | undefined {
     const document = vscode.workspace.textDocuments.find(({ uri }) => uri.toString() === this.uri.toString());
     return document?.isDirty ? document.getText() : undefined;
-  }
-
-  private call<Name extends keyof FileRequests>(
-    name: Name,
-    ...argument: Parameters<FileRequests[Name]>
-  ): Promise<ReturnType<FileRequests[Name]>> {
-    return new Promise((resolve, reject) => {
-      if (this.failure) return reject(this.failure);
-      this.waiting.add(reject);
-      void this.channel
-        .ask(name, ...argument)
-        .then(resolve, reject)
-        .finally(() => this.waiting.delete(reject));
-    });
-  }
-
-  private fail(error: Error): void {
-    this.failure = error;
-    for (const reject of this.waiting) reject(error);
   }
 }

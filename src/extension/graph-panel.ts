@@ -7,6 +7,7 @@ import type { GraphHost, GraphPage, Sight } from "../webview/graph/protocol.js";
 import type { Channel } from "../webview/shared/channel.js";
 import { generatedUriOf, GraphFile } from "./graph-file.js";
 import type { SessionWatch } from "./session-watch.js";
+import { showLine } from "./tabs.js";
 import { openPage } from "./webview-host.js";
 
 type Argument<Name extends keyof GraphRequests> = Parameters<GraphRequests[Name]>[0];
@@ -154,11 +155,7 @@ export class GraphPanel {
     if (!this.file) throw new Error("The session has ended.");
     const { line, isGenerated } = await this.file.ask("locate", { id });
     const uri = isGenerated ? generatedUriOf(this.file.uri) : this.file.uri;
-    const editor = vscode.window.visibleTextEditors.find(({ document }) => document.uri.toString() === uri.toString());
     const isFirstColumn = this.panel.viewColumn === vscode.ViewColumn.One;
-    await vscode.window.showTextDocument(uri, {
-      selection: new vscode.Range(line - 1, 0, line - 1, 0),
-      viewColumn: editor?.viewColumn ?? (isFirstColumn ? vscode.ViewColumn.Beside : vscode.ViewColumn.One),
-    });
+    await showLine(uri, line, isFirstColumn ? vscode.ViewColumn.Beside : vscode.ViewColumn.One);
   }
 }

@@ -1,8 +1,10 @@
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import { GENERATED_SCHEME } from "../engine/outline/protocol.js";
-import { sideViews } from "./graph-side-views.js";
-import { registerCommand, type SessionWatch } from "./session-watch.js";
+import { isForeignText, reopenAsText } from "./foreign-text.js";
+import { registerCommand, showFailure } from "./notices.js";
+import type { SessionWatch } from "./session-watch.js";
+import { sideViews, uriOfActiveTab } from "./tabs.js";
 
 const EDITOR = "tensorstep.graph";
 const SIDE_VIEW = "tensorstep.graphBeside";
@@ -44,10 +46,7 @@ export function registerGraphView(context: vscode.ExtensionContext, watch: Sessi
   }
 
   async function show(clicked: unknown): Promise<void> {
-    const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
-    const active =
-      input instanceof vscode.TabInputText || input instanceof vscode.TabInputCustom ? input.uri : undefined;
-    const file = modelAt(clicked instanceof vscode.Uri ? clicked : active) ?? (await sessionFile());
+    const file = modelAt(clicked instanceof vscode.Uri ? clicked : uriOfActiveTab()) ?? (await sessionFile());
     await showBeside(file);
   }
 
@@ -66,7 +65,11 @@ export function registerGraphView(context: vscode.ExtensionContext, watch: Sessi
       EDITOR,
       {
         openCustomDocument: (uri) => ({ uri, dispose() {} }),
-        resolveCustomEditor: ({ uri }, panel) => fill(panel, uri),
+        async resolveCustomEditor({ uri }, panel) {
+          // VS Code chooses an editor by the file's name alone. A file that cannot be read is the view's to explain.
+          if (await isForeignText(uri).catch(() => false)) reopenAsText(uri, panel).catch(showFailure);
+          else await fill(panel, uri);
+        },
       },
       { supportsMultipleEditorsPerDocument: true },
     ),

@@ -1,13 +1,11 @@
 import { basename, dirname } from "node:path";
 import * as vscode from "vscode";
-import { fileOfActiveSideView } from "./graph-side-views.js";
+import { fileOfActiveSideView, uriOfActiveTab } from "./tabs.js";
 
 export const DEBUG_TYPE = "tensorstep";
 
-/** The file in the active tab. A binary graph has a tab, but no text editor. */
 function activeFile(): vscode.Uri | undefined {
-  const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
-  const uri = input instanceof vscode.TabInputText || input instanceof vscode.TabInputCustom ? input.uri : undefined;
+  const uri = uriOfActiveTab();
   return uri?.scheme === "file" ? uri : fileOfActiveSideView();
 }
 

@@ -1,9 +1,8 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
 import { MOTION_REQUESTS, type NodeName, type ViewRequests } from "../adapter/views/protocol.js";
-import { messageOf } from "../engine/errors.js";
-import { printable, withoutLinks } from "../engine/wording.js";
 import { DEBUG_TYPE } from "./launching.js";
+import { showLine } from "./tabs.js";
 
 export type Phase = "running" | "stopped" | "ended";
 
@@ -85,12 +84,7 @@ export class SessionWatch {
   /** Opens the text or the Python line that made a node. */
   async reveal(node: NodeName): Promise<void> {
     const { source, line } = await this.ask("locate", node);
-    const uri = vscode.debug.asDebugSourceUri(source, this.session);
-    const isOpenThere = ({ document }: vscode.TextEditor): boolean => document.uri.toString() === uri.toString();
-    await vscode.window.showTextDocument(uri, {
-      selection: new vscode.Range(line - 1, 0, line - 1, 0),
-      viewColumn: vscode.window.visibleTextEditors.find(isOpenThere)?.viewColumn ?? vscode.ViewColumn.One,
-    });
+    await showLine(vscode.debug.asDebugSourceUri(source, this.session), line, vscode.ViewColumn.One);
   }
 
   private read(session: vscode.DebugSession, message: DebugProtocol.Event & DebugProtocol.Response): void {
@@ -108,25 +102,4 @@ export class SessionWatch {
     this.frames.delete(session);
     if (session === this.session) this.announce();
   }
-}
-
-/** Text from a model, made safe for a notification, where `[text](command:…)` would be a link. */
-export function asNotice(text: string): string {
-  return withoutLinks(printable(text));
-}
-
-/** The same for a label, where `$(name)` would be an icon. */
-export function asLabel(text: string): string {
-  return printable(text).replaceAll("$(", "$\u200b(");
-}
-
-/** Registers a command whose failure is shown as a plain message. */
-export function registerCommand<Argument>(name: string, run: (argument: Argument) => unknown): vscode.Disposable {
-  return vscode.commands.registerCommand(`tensorstep.${name}`, async (argument: Argument) => {
-    try {
-      await run(argument);
-    } catch (error) {
-      void vscode.window.showErrorMessage(asNotice(messageOf(error)));
-    }
-  });
 }

@@ -2,7 +2,8 @@ import * as vscode from "vscode";
 import type { TensorFilter, TensorRow } from "../adapter/views/protocol.js";
 import { messageOf } from "../engine/errors.js";
 import { plural, printable, withCommas } from "../engine/wording.js";
-import { asLabel, asNotice, registerCommand, type SessionWatch } from "./session-watch.js";
+import { asLabel, asNotice, registerCommand } from "./notices.js";
+import type { SessionWatch } from "./session-watch.js";
 
 const HEALTH = {
   bad: { icon: "warning", color: "list.errorForeground", words: "Has Inf or NaN" },

@@ -5,7 +5,8 @@ import type { TensorRow } from "../adapter/views/protocol.js";
 import { messageOf } from "../engine/errors.js";
 import type { Channel } from "../webview/shared/channel.js";
 import type { Sight, Target, TensorHost, TensorPage } from "../webview/tensor/protocol.js";
-import { asLabel, registerCommand, type SessionWatch } from "./session-watch.js";
+import { asLabel, registerCommand } from "./notices.js";
+import type { SessionWatch } from "./session-watch.js";
 import { openPage } from "./webview-host.js";
 
 let lastViewer = 0;

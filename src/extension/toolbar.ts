@@ -2,7 +2,8 @@ import * as vscode from "vscode";
 import type { NodeName, Status } from "../adapter/views/protocol.js";
 import { INIT_RUN } from "../engine/graph/events.js";
 import { withCommas } from "../engine/wording.js";
-import { asNotice, registerCommand, type SessionWatch } from "./session-watch.js";
+import { asNotice, registerCommand } from "./notices.js";
+import type { SessionWatch } from "./session-watch.js";
 
 const KEEP = "Add to launch.json";
 const UNDO = "Undo";

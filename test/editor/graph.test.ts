@@ -33,7 +33,8 @@ describe.skipIf(!hasWorkbench())("the graph view in VS Code", { timeout: 240_000
       writeFileSync(join(workbench.workspace, name), content);
     write("flat.pb", largeGraph(100_000, flatName));
     write("scoped.pb", largeGraph(100_000, scopedName));
-    write("sprite.meta", "fileFormatVersion: 2\n");
+    write("sprite.png.meta", "fileFormatVersion: 2\n");
+    write("cut.meta", readFileSync(join(workbench.workspace, "distance.pb")).subarray(0, 1000));
     write("odd.pbtxt", placeholder(HOSTILE_NAMES[0]) + node(HOSTILE_NAMES[1], "Neg", [HOSTILE_NAMES[0]]));
     await workbench.open();
   }, 240_000);
@@ -123,11 +124,15 @@ describe.skipIf(!hasWorkbench())("the graph view in VS Code", { timeout: 240_000
     await box("Square, Square, breakpoint").waitFor();
   });
 
-  it("says when a file is no model", async () => {
-    await open("sprite.meta");
-    await view().getByText("sprite.meta is text, but not a TensorFlow graph").waitFor();
+  it("leaves another program's .meta file to the text editor, and says when a model is broken", async () => {
+    const { page } = workbench;
+    await quickOpen(page, "sprite.png.meta");
+    await page.locator(".view-line", { hasText: "fileFormatVersion" }).waitFor();
+    await expect.poll(() => page.locator(".tab").count()).toBe(1);
+    await open("cut.meta");
+    await view().getByText("cut short").waitFor();
     await view().getByRole("button", { name: "Open in Text Editor" }).click();
-    await workbench.page.locator(".view-line", { hasText: "fileFormatVersion" }).waitFor();
+    await page.getByText("The file is not displayed in the text editor").waitFor();
   });
 
   it.each([

@@ -16,6 +16,13 @@ describe("the channel between host and page", () => {
     expect(await replies).toEqual([2, 4]);
   });
 
+  it("leaves nobody waiting once it is closed", async () => {
+    const page = connect({ never: () => new Promise(() => {}) });
+    const waiting = page.ask("never");
+    page.close(new Error("The graph was closed."));
+    for (const reply of [waiting, page.ask("never")]) await expect(reply).rejects.toThrow("The graph was closed.");
+  });
+
   it("replies with an error when a handler throws or is missing", async () => {
     const page = connect({ fail: () => Promise.reject(new Error("The program has ended.")) });
     await expect(page.ask("fail")).rejects.toThrow("The program has ended.");

@@ -1,6 +1,7 @@
 import type { Box, Picture, Reference } from "../../engine/outline/protocol.js";
 import { plural, printable } from "../../engine/wording.js";
 import { type Child, element, setChildren } from "../shared/dom.js";
+import { oneAtATime } from "../shared/one-at-a-time.js";
 import { connectToHost, savedState, saveState } from "../shared/page.js";
 import type { Viewpoint } from "./camera.js";
 import { Canvas, ZOOM_STEP } from "./canvas.js";
@@ -37,7 +38,7 @@ const host = connectToHost<GraphPage, GraphHost>({ refresh: () => update() });
 const layouter = new Layouter();
 let shown: Shown | undefined;
 let aim: Aim | undefined;
-let [isUpdating, isStale] = [false, false];
+const lookAgain = oneAtATime(() => look().catch(warn));
 
 const canvas = new Canvas({
   select: (box) => select(box?.id),
@@ -140,18 +141,9 @@ function navigate(next: Aim): void {
   update();
 }
 
-/** One picture is asked for at a time. Whatever changes meanwhile is covered by one more. */
 function update(): void {
-  isStale = true;
-  if (isUpdating) return;
-  void (async () => {
-    main.ariaBusy = String((isUpdating = true));
-    while (isStale) {
-      isStale = false;
-      await look().catch(warn);
-    }
-    main.ariaBusy = String((isUpdating = false));
-  })();
+  main.ariaBusy = "true";
+  void lookAgain().then(() => (main.ariaBusy = "false"));
 }
 
 async function look(): Promise<void> {

@@ -1,6 +1,8 @@
+import { messageOf } from "../../engine/errors.js";
 import type { Reference } from "../../engine/outline/protocol.js";
 import { plural, printable, withCommas } from "../../engine/wording.js";
 import { element, setChildren } from "../shared/dom.js";
+import { oneAtATime } from "../shared/one-at-a-time.js";
 
 export interface SearchListener {
   find(text: string): Promise<{ matches: Reference[]; total: number }>;
@@ -20,8 +22,8 @@ export class Search {
     "aria-expanded": "false",
     spellcheck: "false",
     on: {
-      input: () => this.update(),
-      focus: () => this.update(),
+      input: () => (this.searching = this.searchAgain()),
+      focus: () => (this.searching = this.searchAgain()),
       blur: () => this.setOpen(false),
       keydown: (event) => void this.press(event),
     },
@@ -38,24 +40,19 @@ export class Search {
   private matches: readonly Reference[] = [];
   private active = 0;
   private searching: Promise<void> | undefined;
+  /** Fast typing leaves no queue of searches behind it. */
+  private readonly searchAgain = oneAtATime(() => this.search());
 
   constructor(private readonly listener: SearchListener) {}
 
-  private update(): void {
-    this.searching ??= this.catchUp().finally(() => (this.searching = undefined));
-  }
-
-  /** One search is under way at a time, so that fast typing leaves no queue behind it. */
-  private async catchUp(): Promise<void> {
-    for (let text: string | undefined; text !== this.input.value;) {
-      text = this.input.value;
-      try {
-        const { matches, total } = text.trim() ? await this.listener.find(text) : { matches: [], total: 0 };
-        const cut = total > matches.length ? `The first ${withCommas(matches.length)} of ` : "";
-        this.show(matches, total > 0 ? cut + plural(total, "match", "matches") : "No node matches.");
-      } catch (error) {
-        this.show([], (error as Error).message);
-      }
+  private async search(): Promise<void> {
+    const text = this.input.value;
+    try {
+      const { matches, total } = text.trim() ? await this.listener.find(text) : { matches: [], total: 0 };
+      const cut = total > matches.length ? `The first ${withCommas(matches.length)} of ` : "";
+      this.show(matches, total > 0 ? cut + plural(total, "match", "matches") : "No node matches.");
+    } catch (error) {
+      this.show([], messageOf(error));
     }
   }
 

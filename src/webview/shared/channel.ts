@@ -1,4 +1,5 @@
 // The one channel between the extension host and a page. Both ends use this file, so it knows neither DOM nor Node.js.
+import { messageOf } from "../../engine/errors.js";
 
 /** What one end offers the other: an interface whose methods take one argument, or none. */
 export type Offer<Calls> = { [Name in keyof Calls]: (argument: never) => unknown };
@@ -18,6 +19,7 @@ export type Message =
 export class Channel<Ours extends Offer<Ours>, Theirs extends Offer<Theirs>> {
   private readonly waiting = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();
   private lastId = 0;
+  private closedBy: Error | undefined;
 
   constructor(
     private readonly post: (message: Message) => void,
@@ -30,6 +32,7 @@ export class Channel<Ours extends Offer<Ours>, Theirs extends Offer<Theirs>> {
     ...[argument]: Parameters<Theirs[Name]>
   ): Promise<ReturnType<Theirs[Name]>> {
     return new Promise((resolve, reject) => {
+      if (this.closedBy) return reject(this.closedBy);
       this.waiting.set(++this.lastId, { resolve, reject });
       this.post({ kind: "call", id: this.lastId, name, argument });
     });
@@ -38,6 +41,13 @@ export class Channel<Ours extends Offer<Ours>, Theirs extends Offer<Theirs>> {
   /** Waits for no reply. A hidden page hears nothing, so a page asks for its state whenever it loads. */
   tell<Name extends keyof Theirs & string>(name: Name, ...[argument]: Parameters<Theirs[Name]>): void {
     this.post({ kind: "call", name, argument });
+  }
+
+  /** The other end is gone. What is waiting, and all that is asked later, is rejected with `reason`. */
+  close(reason: Error): void {
+    this.closedBy = reason;
+    for (const { reject } of this.waiting.values()) reject(reason);
+    this.waiting.clear();
   }
 
   async receive(message: Message): Promise<void> {
@@ -55,7 +65,7 @@ export class Channel<Ours extends Offer<Ours>, Theirs extends Offer<Theirs>> {
       if (id !== undefined) this.post({ kind: "reply", id, result });
     } catch (error) {
       if (id === undefined) throw error;
-      this.post({ kind: "error", id, message: error instanceof Error ? error.message : String(error) });
+      this.post({ kind: "error", id, message: messageOf(error) });
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { Look, NodeName, Subject, ViewRequests } from "../../adapter/views/protocol.js";
+import type { Channel } from "../shared/channel.js";
 
 export type Target = Pick<Subject, "expression" | "slice" | "seenFrom">;
 
@@ -25,6 +26,9 @@ export interface TensorHost extends Pick<ViewRequests, "tile" | "nextBad" | "bad
   save(id: number): string | undefined;
   reveal(node: NodeName): void;
 }
+
+/** The page's end of the channel. */
+export type Host = Channel<TensorPage, TensorHost>;
 
 export interface TensorPage {
   /** The program or the target has changed. */

@@ -2,9 +2,9 @@ import type { Area, HeldTensor, TileRequest } from "../../adapter/views/protocol
 import { withCommas } from "../../engine/wording.js";
 import { element } from "../shared/dom.js";
 import { onThemeChange } from "../shared/page.js";
-import type { Host } from "./host.js";
 import { CELL_PADDING, HEADER_HEIGHT, type Layer, Painter, type Placed } from "./painter.js";
 import { areaOf, elementAt, lengthOf, type Mode, placeOf, type Plane, scaleOf } from "./plane.js";
+import type { Host } from "./protocol.js";
 import { Scrollbar } from "./scrollbar.js";
 import { TileCache } from "./tiles.js";
 import { clamp, Track } from "./track.js";

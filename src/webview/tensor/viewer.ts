@@ -2,14 +2,14 @@ import type { Area, HeldTensor } from "../../adapter/views/protocol.js";
 import { messageOf } from "../../engine/errors.js";
 import { plural } from "../../engine/wording.js";
 import { element, setChildren } from "../shared/dom.js";
+import { oneAtATime } from "../shared/one-at-a-time.js";
 import { onThemeChange, savedState, saveState } from "../shared/page.js";
 import { AxisControls, hiddenAxes } from "./axes.js";
 import { type Commands, Controls } from "./controls.js";
 import { Details } from "./details.js";
-import type { Host } from "./host.js";
 import { type Actions, listenToSheet } from "./input.js";
 import { areaOf, defaultMode, defaultPlane, elementAt, imagePlane, type Mode, modesOf, type Plane } from "./plane.js";
-import type { Sight } from "./protocol.js";
+import type { Host, Sight } from "./protocol.js";
 import { Sheet, type Showing } from "./sheet.js";
 import { clamp } from "./track.js";
 
@@ -20,24 +20,6 @@ interface Choices {
   readonly mode?: Mode;
   readonly plane?: Plane;
   readonly cursor?: readonly number[];
-}
-
-/** Runs `task` for the latest call, and never twice at once. */
-function oneAtATime(task: () => Promise<void>): () => Promise<void> {
-  let [isRunning, isWanted] = [false, false];
-  return async () => {
-    isWanted = true;
-    if (isRunning) return;
-    isRunning = true;
-    try {
-      while (isWanted) {
-        isWanted = false;
-        await task();
-      }
-    } finally {
-      isRunning = false;
-    }
-  };
 }
 
 export class Viewer {
