@@ -6,7 +6,7 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import * as library from "../../src/library/index.js";
 import { ROOT } from "../support/run.js";
 
-const PAGE = readFileSync(join(ROOT, "docs/library.md"), "utf8");
+const PAGE = ["library.md", "gradients.md"].map((name) => readFileSync(join(ROOT, "docs", name), "utf8")).join("\n");
 /** Each `js` block, with the `text` block that shows what it prints. */
 const EXAMPLES = [...PAGE.matchAll(/```js\n(.*?)```(?:\n\n```text\n(.*?)```)?/gs)].map(([, code, prints], index) => ({
   file: `example-${index + 1}.mjs`,
