@@ -6,6 +6,9 @@ import { freeAddresses } from "../attach/support.js";
 import { startPython } from "../support/python.js";
 import { tensorFlowPython } from "../support/real.js";
 import { ROOT } from "../support/run.js";
+import { encodeNpz } from "../../src/engine/formats/npz.js";
+import { Tensor } from "../../src/engine/tensor/tensor.js";
+import { node, placeholder } from "../support/graphs.js";
 import { hasWorkbench, quickOpen, screenshot, startWorkbench, type Workbench } from "./workbench.js";
 
 describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeout: 180_000 }, () => {
@@ -200,6 +203,24 @@ describe.skipIf(!hasWorkbench())("debugging in VS Code, from the .vsix", { timeo
       .poll(() => page.locator(".notification-list-item-message").innerText())
       .toMatch(/generated the feeds.*guessed dimension 0 = 1.*fetches average:0/);
     await screenshot(page, "no-launch-json");
+    await stopDebugging();
+  });
+
+  it("starts again on the user's own data, though the run on generated feeds has ended", async () => {
+    const { page, workspace } = workbench;
+    writeFileSync(join(workspace, "log.pbtxt"), placeholder("x", [3]) + node("y", "Log", ["x"]));
+    writeFileSync(join(workspace, "mine.npz"), encodeNpz(new Map([["x", Tensor.of("float32", [1, 0, 0])]])));
+    await quickOpen(page, ">Notifications: Clear All Notifications", "Clear All Notifications");
+    await quickOpen(page, ">View: Show Explorer", "Show Explorer");
+    await page.getByRole("treeitem", { name: "log.pbtxt" }).dblclick();
+    await page.locator(".tab.active", { hasText: "log.pbtxt" }).waitFor();
+    await page.keyboard.press("F5");
+    await page.getByRole("button", { name: "Use My Data" }).click();
+    await page.locator(".debug-toolbar").waitFor({ state: "hidden" });
+    await page.locator(".quick-input-list .monaco-list-row", { hasText: "mine.npz" }).click();
+    await expect
+      .poll(() => page.locator(".exception-widget").innerText(), { timeout: 30_000 })
+      .toContain("y (Log) made -Inf in 2 of 3 elements");
     await stopDebugging();
   });
 
