@@ -64,9 +64,10 @@ function requestsFor(config: { program: string }, names: string[], folder: strin
     slice: maybe(fc.constantFrom("0", ":", "9,")),
     seenFrom: maybe(record({ node: name })),
   };
-  const place = fc.array(fc.nat(1), { maxLength: 2 });
+  const place = fc.constantFrom([], [], [0], [0], [1], [0, 1], [2]);
+  const side = fc.integer({ min: 1, max: 3 });
   const axis = maybe(fc.nat(1));
-  const area = { id: recent("held"), corner: place, rowAxis: axis, columnAxis: axis, rows: small, columns: small };
+  const area = { id: recent("held"), corner: place, rowAxis: axis, columnAxis: axis, rows: side, columns: side };
   const pair = fc.tuple(mostly(fc.integer({ min: 1, max: 2 })), mostly(fc.constant(2)));
   const marks = few(fc.oneof(record({ isEnabled: flag, line: small }), record({ isEnabled: flag, pattern: name })));
   const plain = "continue next stepIn stepOut stepBack reverseContinue pause threads exceptionInfo loadedSources";
@@ -136,7 +137,21 @@ function requestsFor(config: { program: string }, names: string[], folder: strin
   const requests = Object.entries(table).map(([command, fields]) =>
     fc.record({ command: fc.constant(command), args: mostly(record(fields)), isAwaited: fc.nat(3).map(Boolean) }),
   );
-  return fc.oneof(...requests);
+  const isOnHandles = (command: string) =>
+    /variables|setVariable|setExpression|evaluate|tile|Bad|badIn|copy|why/.test(command);
+  const weights = Object.keys(table).map((command) => (isOnHandles(command) ? 4 : 1));
+  return fc.oneof(...requests.map((arbitrary, index) => ({ arbitrary, weight: weights[index] })));
+}
+
+/** What an editor asks at a stop. Without it, hardly a number that a request names would be alive. */
+function glanceAt(expression: string) {
+  const asked = {
+    stackTrace: { levels: 1 },
+    scopes: { frameId: { recent: "frame", age: 0 } },
+    variables: { variablesReference: { recent: "variable", age: 4 } },
+    "tensorstep.look": { expression, viewer: 9 },
+  };
+  return Object.entries(asked).map(([command, args]) => ({ command, args, isAwaited: true }));
 }
 
 /** Sends the requests, some without waiting, and returns how many succeeded. */
@@ -209,7 +224,10 @@ it.each(PROGRAMS)(
     });
     let successes = 0;
     for (let sent = 0; sent < COUNT; sent += ROUND) {
-      successes += await bombard(editor, requests.slice(sent, sent + ROUND));
+      const round = requests
+        .slice(sent, sent + ROUND)
+        .flatMap((request, index) => (index % 12 ? [request] : [...glanceAt(index % 24 ? "out" : names[0]), request]));
+      successes += await bombard(editor, round);
       expect(await firstCulprit(editor, config, names), `after ${sent + ROUND} requests`).toBe(culprit);
     }
     // A disconnect in mid-flight leaves none of them unanswered either.
@@ -222,6 +240,6 @@ it.each(PROGRAMS)(
     expect(
       editor.messages.map((message) => JSON.stringify(message)).filter((text) => /did not expect/.test(text)),
     ).toEqual([]);
-    expect(successes).toBeGreaterThan(COUNT / 4);
+    expect(successes).toBeGreaterThan(COUNT / 2);
   },
 );
