@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from .bodies import Body, Node
 from .builder import AS_IT_IS, Builder, Tap
-from .values import FLOAT32
+from .values import FLOAT32, INEXACT
 
 ROW_WRITERS = {f"ResourceScatter{kind}" for kind in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Update")}
 
@@ -17,14 +17,19 @@ _LARGE = 16_384
 
 
 def tap_rows(node: Node, builder: Builder) -> list[Tap]:
-    """The rows' indices, and the rows before and after."""
-    copy = builder.nodes[node.name]
-    handle, indices = copy.input[:2]
-    types = {"dtype": node.attr("dtype").type, "Tindices": node.attr("Tindices").type}
-    before = builder.add("ResourceGather", [handle, indices, *copy.input[3:]], copy.device, **types)
-    after = builder.add("ResourceGather", [handle, indices, f"^{node.name}"], copy.device, **types)
+    """The rows' indices, the rows before, and a sum of squares that is not finite if the rows after are not."""
+    copy, dtype = builder.nodes[node.name], node.attr("dtype").type
+    handle, indices, updates, *controls = copy.input
+    types = {"dtype": dtype, "Tindices": node.attr("Tindices").type}
+    before = builder.add("ResourceGather", [handle, indices, *controls], copy.device, **types)
     copy.input.append(f"^{before}")
-    return [Tap(indices, types["Tindices"]), *(Tap(f"{rows}:output:0", types["dtype"]) for rows in (before, after))]
+    if dtype == FLOAT32 and node.op not in ("ResourceScatterMul", "ResourceScatterDiv"):
+        # Numbers whose squares are finite are far too small for their sum to overflow. That spares a second gather.
+        tested = [f"{before}:output:0", updates]
+    else:
+        tested = [builder.add("ResourceGather", [handle, indices, f"^{node.name}"], copy.device, **types) + ":output:0"]
+    sums = [builder.sum_of_squares(Tap(rows, dtype), copy.device) for rows in tested if dtype in INEXACT]
+    return [Tap(indices, types["Tindices"]), Tap(f"{before}:output:0", dtype), builder.total(sums)]
 
 
 def tap_update(body: Body, node: Node, builder: Builder, is_tested: bool) -> list[Tap]:

@@ -101,7 +101,7 @@ class Wrapper:
             if usage.write_count == len(usage.sum_taps):
                 sums += [taps[position] for position in usage.sum_taps]
             elif usage.write_count == len(usage.row_taps):
-                tested += [(taps[first + 2], device) for first in usage.row_taps]
+                sums += [taps[first + 2] for first in usage.row_taps]
             else:
                 tested.append((self._read(builder, index, f"^{call}"), device))
         sums += [builder.sum_of_squares(tap, device) for tap, device in tested if tap.dtype in INEXACT]

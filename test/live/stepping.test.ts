@@ -63,18 +63,10 @@ describe.skipIf(!tensorFlowPython())("a running script", { timeout: 120_000 }, (
   it("ends each run once, and has the console's history and capsule", () => {
     const cwd = mkdtempSync(join(tmpdir(), "tensorstep-console-"));
     onTestFinished(() => rmSync(cwd, { recursive: true }));
-    const input = [
-      "run",
-      "run",
-      "run",
-      "history `output 0`",
-      'capsule "my step"',
-      'capsule "my step"',
-      "exit",
-      "",
-    ].join("\n");
+    const runs = "run\n".repeat(3);
+    const input = `${runs}history \`output 0\`\ncapsule "my step"\ncapsule "my step"\n${runs}exit\n`;
     const { stdout, stderr } = tensorstep(["debug", script("stepping.py"), "--python", python], { cwd, input });
-    expect(stdout.match(/end of run \d/gi)?.map((text) => text.at(-1))).toEqual(["0", "1", "2"]);
+    expect(stdout.match(/end of run \d/gi)?.map((text) => text.at(-1))).toEqual([..."012345"]);
     expect(stdout).toMatch(/^ +2 +64 +64 +64 +0$/m);
     expect(stdout + stderr).toMatch(/Saved the step in .*my step[^]*already there/);
     expect(tensorstep(["run", "my step"], { cwd }).stdout).toMatch(/\b64\b/);

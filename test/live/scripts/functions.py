@@ -91,6 +91,17 @@ def embedding():
     step(tf.constant([4, 7]), tf.constant(1.0))
 
 
+def bad_rows():
+    table = tf.Variable(np.ones((50, 2), "float32"))
+
+    @tf.function
+    def step(x):
+        table.scatter_add(tf.IndexedSlices(tf.math.sinh(x), tf.constant([3])))  # stop: Sinh
+
+    step(tf.constant([[1.0, 1.0]]))
+    step(tf.constant([[1.0, 100.0]]))
+
+
 def function_under_eager_tape():
     w = tf.Variable([0.0, 1.0])
 
@@ -232,6 +243,7 @@ branch()
 dataset_loop()
 compiled()
 embedding()
+bad_rows()
 function_under_eager_tape()
 saved_model()
 bad_argument()

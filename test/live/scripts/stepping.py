@@ -18,4 +18,6 @@ def step(x):
 for number in range(5):
     step(tf.constant(float(number)))
     halved = total / 2.0
+with tf.GradientTape():
+    tripled = total * 3.0
 print("total", float(total))

@@ -135,7 +135,7 @@ export class LiveBackend implements Backend {
     for (;;) {
       await this.resume();
       const message = await this.script.receive();
-      if (!message || this.isClosed) return this.end();
+      if (!message || this.isClosed) return (this.isClosed ? undefined : this.endOpenRun()) ?? this.end();
       if (message.kind === "refusal") throw new UserError(message.text);
       if (message.kind === "notice") this.reportGap(message.text);
       if (message.kind === "scope") this.known.add(message, message.bytes);
@@ -163,11 +163,10 @@ export class LiveBackend implements Backend {
   private begin(trace: Trace): void {
     const { endsRun, runs } = trace.message;
     const run = trace.ops.at(-1)?.event.run ?? runs - 1;
-    const { openRun } = this;
-    // Eager ops just before or after a call have its number, and that run ends once, with the call.
-    if (openRun !== undefined && openRun !== run && openRun > this.lastEndedRun)
-      this.endToGive = this.endOf(openRun, { index: this.nextIndex, fetches: [] });
-    if (openRun !== run) this.outputs.clear();
+    if (this.openRun !== run) {
+      this.endToGive = this.endOpenRun();
+      this.outputs.clear();
+    }
     [this.trace, this.position, this.runsBegun] = [trace, 0, runs];
     const index = this.nextIndex + trace.ops.length + 1;
     this.nextIndex = index + trace.message.frames.length + 1;
@@ -175,6 +174,15 @@ export class LiveBackend implements Backend {
     this.traceEnd = endsRun ? this.endOf(run, { index, fetches: trace.fetches, hasFailed }) : undefined;
     this.openRun = endsRun ? undefined : run;
     if (!endsRun) for (const { event } of trace.ops) this.unfollowed.push(...event.outputs.filter(isBad));
+  }
+
+  /** Eager ops just before or after a call have its number, and that run ends once, with the call. */
+  private endOpenRun(): RunEnd | undefined {
+    const run = this.openRun;
+    this.openRun = undefined;
+    return run !== undefined && run > this.lastEndedRun
+      ? this.endOf(run, { index: this.nextIndex, fetches: [] })
+      : undefined;
   }
 
   private endOf(run: number, facts: Pick<RunEnd, "index" | "fetches" | "hasFailed">): RunEnd {
