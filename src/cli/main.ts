@@ -4,7 +4,7 @@ import { explain } from "../engine/errors.js";
 import { repeatable, tolerance, withLaunchFlags } from "./flags.js";
 import { EXIT, printError, printJson } from "./terminal.js";
 
-const PROGRAM = "a Python script, a capsule, or a model file or folder";
+const PROGRAM = "a Python script, a model file or folder, a dump or a capsule";
 const JSON_HELP = "print one JSON document, and nothing else, on standard output";
 
 /** Each command's code is loaded only when it runs, which keeps the start fast. */
@@ -57,7 +57,7 @@ for (const option of diffCommand.options)
 cli
   .command("info")
   .description("say what a file is: its format, inputs, outputs, signatures and unsupported ops")
-  .argument("<program>", PROGRAM)
+  .argument("<program>", "a model file or folder, or a dump")
   .option("--checkpoint <path>", "the checkpoint that goes with it")
   .option("--json", JSON_HELP)
   .action(action(async () => (await import("./info.js")).info));

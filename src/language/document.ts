@@ -1,3 +1,4 @@
+import { upperBound } from "../engine/bisect.js";
 import { UserError } from "../engine/errors.js";
 import { bindMessage } from "../engine/formats/text/bind.js";
 import { parseText } from "../engine/formats/text/parse.js";
@@ -137,13 +138,7 @@ export class GraphSource {
   private hasProblem(entry: Entry): boolean {
     const offsets = this.problemOffsets;
     const { start, end } = this.tree.span(entry);
-    let [low, high] = [0, offsets.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (offsets[middle] <= start) low = middle + 1;
-      else high = middle;
-    }
-    return low < offsets.length && offsets[low] < end;
+    return offsets[upperBound(offsets, start)] < end;
   }
 }
 

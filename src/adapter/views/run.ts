@@ -1,3 +1,4 @@
+import { bisect } from "../../engine/bisect.js";
 import type { Backend } from "../../engine/debug/backend.js";
 import { healthOf } from "../../engine/debug/glimpse.js";
 import { matcherOfAny } from "../../engine/debug/node-pattern.js";
@@ -134,10 +135,5 @@ function placeNodes(backend: Backend, wanted: string): PlacedNode[] {
 }
 
 function countBefore(nodes: readonly PlacedNode[], line: number): number {
-  let [low, high] = [0, nodes.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    [low, high] = nodes[middle].line < line ? [middle + 1, high] : [low, middle];
-  }
-  return low;
+  return bisect(nodes.length, (index) => nodes[index].line < line);
 }

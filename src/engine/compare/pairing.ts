@@ -3,7 +3,7 @@ import { FLOW_ROLES, isPlumbing } from "../graph/control-flow.js";
 import type { Frame, OpEvent } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import { kindOf } from "../tensor/dtype.js";
-import { isAbsent, type Value } from "../tensor/value.js";
+import { isAbsent, isMissing, UNINITIALIZED, type Value } from "../tensor/value.js";
 
 /** Lets the event loop have a turn when one is due. It throws to end the comparison early. */
 export type Breathe = () => Promise<void> | undefined;
@@ -48,7 +48,7 @@ export function samplesOf({ status, node, frame, outputs, writes = [] }: OpEvent
 }
 
 function isComparable(value: Value): boolean {
-  if (isAbsent(value)) return !/not taken|not fed|uninitialized/.test(value.reason);
+  if (isAbsent(value)) return !isMissing(value) && value !== UNINITIALIZED;
   return !value.dtype || kindOf(value.dtype) !== "handle";
 }
 

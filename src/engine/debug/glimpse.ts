@@ -28,11 +28,6 @@ export class Glimpse {
   }
 }
 
-/** There was no tensor at all, as on a branch that was not taken. One that was not recorded did exist. */
-export function isMissing(value: Value): boolean {
-  return isAbsent(value) && /^((branch )?not taken|not fed)$/.test(value.reason);
-}
-
 export function healthOf(value: Value): Health {
   if (isBad(value)) return "bad";
   if (value instanceof Tensor) return "clean";

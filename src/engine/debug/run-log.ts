@@ -1,10 +1,10 @@
 import { type DebugEvent, iterationOf, type OpEvent } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { NodeDef } from "../graph/messages.js";
-import type { Value } from "../tensor/value.js";
+import { isMissing, type Value } from "../tensor/value.js";
 import { Pacer } from "../work.js";
 import type { Backend, EventSource } from "./backend.js";
-import { Glimpse, healthOf, isMissing } from "./glimpse.js";
+import { Glimpse, healthOf } from "./glimpse.js";
 import { lastFinished } from "./past.js";
 
 /** One output of one execution of a node. */

@@ -3,13 +3,12 @@ import { isVariable } from "../graph/control-flow.js";
 import { type DebugEvent, type Frame, iterationOf, type NamedValue } from "../graph/events.js";
 import { type Endpoint, formatEndpoint, type GraphNode, parseEndpoint } from "../graph/graph.js";
 import { Tensor } from "../tensor/tensor.js";
-import { absent, type Value } from "../tensor/value.js";
+import { absent, UNINITIALIZED, type Value } from "../tensor/value.js";
 import { didYouMean, plural } from "../wording.js";
 import type { Backend, ChangeTarget } from "./backend.js";
 import type { StackEntry } from "./stack.js";
 
 const NOT_COMPUTED = absent("not computed yet");
-const UNINITIALIZED = absent("uninitialized");
 
 /** A value, with what the user must know to trust it. */
 export interface Reading extends NamedValue {

@@ -3,7 +3,7 @@ import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js"
 import { formatEndpoint, type FunctionBody, type GraphNode, nodeLabel } from "../graph/graph.js";
 import type { Outputs } from "../kernels/kernel.js";
 import { Tensor } from "../tensor/tensor.js";
-import { absent, type Value } from "../tensor/value.js";
+import { NOT_FED, NOT_TAKEN, UNINITIALIZED, type Value } from "../tensor/value.js";
 import type { Work } from "../work.js";
 import { DONE, liveInputs, publish, release } from "./cells.js";
 import { RunContext, type Surroundings } from "./context.js";
@@ -14,10 +14,6 @@ import { checkInputTypes, isTruthy, route, type Tokens } from "./routing.js";
 import { type State, variableIn } from "./state.js";
 
 export const MAX_CALL_DEPTH = 200;
-
-const NOT_TAKEN = absent("branch not taken");
-const NOT_FED = absent("not fed");
-const UNINITIALIZED = absent("uninitialized");
 
 /** A plan in progress. */
 interface Activation {

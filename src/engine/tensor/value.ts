@@ -34,6 +34,16 @@ export function absent(reason: string): Absent {
   return { kind: "absent", reason };
 }
 
+export const NOT_TAKEN = absent("branch not taken");
+export const NOT_FED = absent("not fed");
+export const UNINITIALIZED = absent("uninitialized");
+export const NOT_RECORDED = absent("not recorded");
+
+/** There was no tensor at all. One that was not recorded did exist. */
+export function isMissing(value: Value): boolean {
+  return value === NOT_TAKEN || value === NOT_FED;
+}
+
 export function isAbsent(value: Value): value is Absent {
   return !(value instanceof Tensor) && value.kind === "absent";
 }

@@ -3,6 +3,7 @@ import type { DebugEvent, OpEvent } from "../graph/events.js";
 import { formatEndpoint } from "../graph/graph.js";
 import type { ListenerMemory } from "../grpc/grpc-sink.js";
 import { Tensor } from "../tensor/tensor.js";
+import { UNINITIALIZED } from "../tensor/value.js";
 import { callbackSink } from "./callback-sink.js";
 import { encodeDebugNodes } from "./debug-nodes.js";
 import { applyDebugOp, type Watched } from "./debug-ops.js";
@@ -167,7 +168,7 @@ export class Publication {
     if (slot === NO_SLOT) return NOTHING;
     const value = outputs[member.fedSlot ?? slot];
     if (value instanceof Tensor) return value;
-    if (value?.kind !== "absent" || value.reason !== "uninitialized") return undefined;
+    if (value !== UNINITIALIZED) return undefined;
     const shape = node.attrs.given.shape?.value === "shape" ? node.attrs.shape("shape") : undefined;
     return { kind: "uninitialized", dtype: member.dtypes[slot], shape: shape?.includes(-1) ? undefined : shape };
   }

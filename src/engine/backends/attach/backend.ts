@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Backend, EventSource, Interest, Produced } from "../../debug/backend.js";
 import type { CoreMetadataJson } from "../../formats/dump/event.js";
-import { NOT_RECORDED } from "../../formats/dump/values.js";
+import { NOT_RECORDED } from "../../tensor/value.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import type { ReceivedTensor } from "../../grpc/joiner.js";

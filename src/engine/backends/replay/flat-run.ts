@@ -1,9 +1,9 @@
 /** Plays one `Session.run`, linking each recorded tensor to its inputs through the nodes that were not watched. */
-import { DAMAGED, NOT_RECORDED } from "../../formats/dump/values.js";
+import { badCountsOf, isAbsent, isBad, NOT_RECORDED, NOT_TAKEN, type Summary, type Value } from "../../tensor/value.js";
+import { DAMAGED } from "../../formats/dump/values.js";
 import { isVariable } from "../../graph/control-flow.js";
 import type { NamedValue, OpEvent, RunEnd } from "../../graph/events.js";
 import { parseEndpoint } from "../../graph/graph.js";
-import { absent, badCountsOf, isAbsent, isBad, type Summary, type Value } from "../../tensor/value.js";
 import type { Firing, FlatOrder } from "./flat-order.js";
 import { type Edge, type FlatPlan, forwardedInput, type Vertex } from "./flat-plan.js";
 import type { Draft, Memory } from "./memory.js";
@@ -20,7 +20,6 @@ export interface FlatRun extends FlatOrder {
   readonly muted?: ReadonlySet<string>;
 }
 
-const NOT_TAKEN = absent("not taken");
 const HEALTHY: Summary = { kind: "summary", isBad: false };
 const CONTAINER_OPS = /^(TensorArray|Stack(Push|Pop))/;
 const KEPT_PER_CONTAINER = 32;

@@ -1,8 +1,7 @@
 import { Map as PersistentMap } from "immutable";
-import { NOT_RECORDED } from "../../formats/dump/values.js";
+import { isAbsent, isBad, NOT_RECORDED, type Value } from "../../tensor/value.js";
 import type { OpEvent } from "../../graph/events.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { isAbsent, isBad, type Value } from "../../tensor/value.js";
 import { suspectsIn } from "./unseen.js";
 
 export type Draft = { -readonly [Key in keyof OpEvent]: OpEvent[Key] };

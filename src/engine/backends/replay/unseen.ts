@@ -1,10 +1,9 @@
 /** Tensors that were not recorded, and what can still be said of them. */
-import { NOT_RECORDED } from "../../formats/dump/values.js";
+import { type Absent, isAbsent, isBad, NOT_RECORDED, type Value } from "../../tensor/value.js";
 import { type ArgSignature, opSignature, type OpSignature } from "../../graph/op-registry.js";
 import { dtypeOfCode, isInexact } from "../../tensor/dtype.js";
 import { countBad, NONE_BAD } from "../../tensor/health.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Absent, isAbsent, isBad, type Value } from "../../tensor/value.js";
 
 export interface Unseen extends Absent {
   /** The recorded bad values that it was computed from. */

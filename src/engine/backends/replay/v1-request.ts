@@ -1,9 +1,8 @@
 /** The fetches and feeds of a recorded `Session.run`. */
 import type { RunRequest } from "../../debug/backend.js";
 import type { CoreMetadataJson } from "../../formats/dump/event.js";
-import { NOT_RECORDED } from "../../formats/dump/values.js";
+import { NOT_RECORDED, type Value } from "../../tensor/value.js";
 import { formatEndpoint, parseEndpoint } from "../../graph/graph.js";
-import type { Value } from "../../tensor/value.js";
 import { forwardedInput } from "./flat-plan.js";
 import type { FlatRun } from "./flat-run.js";
 

@@ -3,9 +3,8 @@
  * their traces is not. Calls are not recorded, so callees are fitted in where they were built or their results are used.
  */
 import type { TracedGraph } from "../../formats/dump/v2-dump.js";
-import { NOT_RECORDED } from "../../formats/dump/values.js";
+import { isAbsent, isBad, NOT_RECORDED, type Value } from "../../tensor/value.js";
 import type { Frame, OpEvent, Site } from "../../graph/events.js";
-import { isAbsent, isBad, type Value } from "../../tensor/value.js";
 import type { Draft } from "./memory.js";
 import { behind, NO_VALUES, suspectsIn, type Unseen, unseen } from "./unseen.js";
 import { type Activation, outermost } from "./v2-activations.js";

@@ -1,9 +1,8 @@
 /** Plays one run of a Debugger V2 dump: its eager ops, and the call with everything that ran inside it. */
 import type { TracedGraph } from "../../formats/dump/v2-dump.js";
 import { type Execution, isCall } from "../../formats/dump/v2-streams.js";
-import { NOT_RECORDED } from "../../formats/dump/values.js";
+import { badCountsOf, isAbsent, isBad, NOT_RECORDED, type Value } from "../../tensor/value.js";
 import type { DebugEvent, Frame, NamedValue, OpEvent } from "../../graph/events.js";
-import { badCountsOf, isAbsent, isBad, type Value } from "../../tensor/value.js";
 import { type FlatRecord, orderFirings } from "./flat-order.js";
 import { FlatPlayer } from "./flat-run.js";
 import { NO_VALUES, suspectsIn } from "./unseen.js";

@@ -4,7 +4,7 @@ import { type GraphNode, parseEndpoint } from "../../graph/graph.js";
 import { didYouMean, plural } from "../../wording.js";
 import type { Backend } from "../backend.js";
 import { EXPRESSION_WORDS } from "../expression/evaluate.js";
-import { isMissing } from "../glimpse.js";
+import { isMissing } from "../../tensor/value.js";
 import { outputsOf, visitOps } from "../past.js";
 import { type Reading, Scope } from "../scope.js";
 import { unquoted } from "./call.js";

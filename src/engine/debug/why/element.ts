@@ -6,7 +6,7 @@ import { formatElement, formatNumber, formatRoughly } from "../../tensor/format.
 import { findBad } from "../../tensor/health.js";
 import { unravel } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { absent, badCountsOf, dtypeOf, isAbsent, isBad, loaded, type Value } from "../../tensor/value.js";
+import { badCountsOf, dtypeOf, isAbsent, isBad, loaded, NOT_RECORDED, type Value } from "../../tensor/value.js";
 import { type Birth, type Held, type Op, valueAt } from "./births.js";
 import type { Draft } from "./explanation.js";
 import type { Tape } from "./tape.js";
@@ -70,7 +70,7 @@ export async function madeOf(element: Element, tape: Tape): Promise<Made | undef
 
 /** The value that was born at `birth`. */
 export async function heldAt(birth: Birth, tape: Tape): Promise<Held> {
-  const value = valueAt((await tape.opAt(birth)).event, birth) ?? absent("not recorded");
+  const value = valueAt((await tape.opAt(birth)).event, birth) ?? NOT_RECORDED;
   return withElements({ value, birth });
 }
 

@@ -2,9 +2,9 @@
 import type { TensorProto } from "../../graph/messages.js";
 import { dtypeOfCode } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
-import type { Value } from "../../tensor/value.js";
+import { NOT_RECORDED, UNINITIALIZED, type Value } from "../../tensor/value.js";
 import { readEventFile, type TensorFile } from "./v1-folder.js";
-import { countsOf, NOT_RECORDED, tensorIn, UNINITIALIZED } from "./values.js";
+import { countsOf, tensorIn } from "./values.js";
 
 /** The most telling first. */
 export const DEBUG_OPS = ["DebugIdentity", "DebugNumericSummary", "DebugNanCount"];

@@ -1,12 +1,11 @@
 /** The two large files of a Debugger V2 file set: what ran eagerly, and what ran inside graphs. */
 import protobuf from "protobufjs";
 import { numberOf } from "../../graph/messages.js";
-import { absent, type Value } from "../../tensor/value.js";
+import { absent, NOT_RECORDED, type Value } from "../../tensor/value.js";
 import type { RecordReader } from "./records.js";
 import { type FileSet, keptLocation, MAX_OUTPUTS, type Probe, type TracedGraph, type V2Dump } from "./v2-dump.js";
 import { type DebugEventMessage, decodeDebugEvent } from "./v2-messages.js";
 import { MODES, summaryIn, valueIn } from "./v2-values.js";
-import { NOT_RECORDED } from "./values.js";
 
 export interface Trace {
   readonly probe: Probe;

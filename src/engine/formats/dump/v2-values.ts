@@ -2,8 +2,8 @@
 import type { TensorProto } from "../../graph/messages.js";
 import { dtypeOfCode } from "../../tensor/dtype.js";
 import { Tensor } from "../../tensor/tensor.js";
-import type { Absent, Summary, Value } from "../../tensor/value.js";
-import { countsOf, DAMAGED, NOT_RECORDED, tensorIn } from "./values.js";
+import { type Absent, NOT_RECORDED, type Summary, type Value } from "../../tensor/value.js";
+import { countsOf, DAMAGED, tensorIn } from "./values.js";
 
 export const MODES = {
   NO_TENSOR: 1,

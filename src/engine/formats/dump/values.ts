@@ -3,11 +3,9 @@ import { messageOf } from "../../errors.js";
 import type { TensorProto } from "../../graph/messages.js";
 import { type BadCounts, NONE_BAD } from "../../tensor/health.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Absent, absent } from "../../tensor/value.js";
+import { type Absent, absent, UNINITIALIZED } from "../../tensor/value.js";
 import { recordedTensor } from "./event.js";
 
-export const NOT_RECORDED = absent("not recorded");
-export const UNINITIALIZED = absent("uninitialized");
 export const DAMAGED = absent("its record is damaged");
 
 export function countsOf(nan: number, posInf: number, negInf: number): BadCounts {

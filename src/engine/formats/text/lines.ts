@@ -1,3 +1,4 @@
+import { upperBound } from "../../bisect.js";
 /** Turns offsets into lines and columns, both counted from 1. */
 export class LineIndex {
   private readonly starts: number[];
@@ -8,13 +9,7 @@ export class LineIndex {
   }
 
   lineOf(offset: number): number {
-    let [low, high] = [1, this.starts.length];
-    while (low < high) {
-      const middle = (low + high + 1) >>> 1;
-      if (this.starts[middle - 1] <= offset) low = middle;
-      else high = middle - 1;
-    }
-    return low;
+    return Math.max(1, upperBound(this.starts, offset));
   }
 
   columnOf(offset: number): number {

@@ -1,3 +1,4 @@
+import { bisect } from "../../bisect.js";
 import { OpError } from "../../errors.js";
 import { type DType, isBigInt } from "../../tensor/dtype.js";
 import { formatShape } from "../../tensor/shape.js";
@@ -110,13 +111,7 @@ function searchSorted(goesBefore: (entry: Element, value: Element) => boolean): 
     requireShape("values", values, values.shape.with(0, sorted.shape[0]));
     const places = Int32Array.from({ length: values.size }, (_, i) => {
       const start = Math.floor(i / values.shape[1]) * sorted.shape[1];
-      let [low, high] = [0, sorted.shape[1]];
-      while (low < high) {
-        const middle = (low + high) >>> 1;
-        if (goesBefore(sorted.data[start + middle], values.data[i])) low = middle + 1;
-        else high = middle;
-      }
-      return low;
+      return bisect(sorted.shape[1], (index) => goesBefore(sorted.data[start + index], values.data[i]));
     });
     return Tensor.of(attrs.type("out_type"), places, values.shape);
   };

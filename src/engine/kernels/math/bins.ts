@@ -1,3 +1,4 @@
+import { upperBound } from "../../bisect.js";
 import { OpError } from "../../errors.js";
 import { isBigInt } from "../../tensor/dtype.js";
 import { formatShape, type Shape, sizeOf } from "../../tensor/shape.js";
@@ -36,17 +37,6 @@ function* counting({ values, weights, shape, rowOf = () => 0, isBinary = false }
   return cast(counts, weights.dtype);
 }
 
-/** How many of the sorted boundaries are not above the value. NaN is past them all. */
-function bucketOf(value: number | bigint, boundaries: readonly number[]): number {
-  let [low, high] = [0, boundaries.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (value < boundaries[middle]) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
 export const binKernels: Kernels = {
   Bincount: ([values, size, weights]) => counting({ values, weights, shape: [countOf("size", size)] }),
 
@@ -79,7 +69,7 @@ export const binKernels: Kernels = {
       throw new OpError(`The row splits must start at 0 and end at the number of values, ${values.size}`);
     }
     const [shape, isBinary] = [[splits.length - 1, countOf("size", size)], attrs.bool("binary_output")];
-    return counting({ values, weights, shape, isBinary, rowOf: (position) => bucketOf(position, splits) - 1 });
+    return counting({ values, weights, shape, isBinary, rowOf: (position) => upperBound(splits, position) - 1 });
   },
 
   *Bucketize([x], attrs) {
@@ -90,7 +80,7 @@ export const binKernels: Kernels = {
     const [values, buckets] = [(x.dtype === "float64" ? x : cast(x, "float32")).numbers, result.numbers];
     const meter = new Meter(QUICK_BATCH);
     for (let i = 0; i < buckets.length; i++) {
-      buckets[i] = bucketOf(values[i], boundaries);
+      buckets[i] = upperBound(boundaries, values[i]);
       if (meter.isDueAfter(1)) yield;
     }
     return result;

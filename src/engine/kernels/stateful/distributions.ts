@@ -1,3 +1,4 @@
+import { upperBound } from "../../bisect.js";
 import { OpError } from "../../errors.js";
 import { type DType, isBigInt, rounderOf } from "../../tensor/dtype.js";
 import { formatShape, type Shape } from "../../tensor/shape.js";
@@ -116,17 +117,6 @@ export function shuffled(value: Tensor, stream: Philox): Tensor {
   const length = value.data.length / order.length;
   order.forEach((from, to) => copyEntries(value.data, from * length, result.data, to * length, length));
   return result;
-}
-
-/** The position of the first entry above `value` in an ascending list. */
-export function upperBound(ascending: ArrayLike<number>, value: number): number {
-  let [low, high] = [0, ascending.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (value < ascending[middle]) high = middle;
-    else low = middle + 1;
-  }
-  return low;
 }
 
 /** `count` classes for each row. Logits that are not finite are never drawn; a row of them gives the class count. */

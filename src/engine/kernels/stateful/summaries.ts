@@ -4,7 +4,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import { bytesOf, byteStringOf, textOf } from "../../tensor/text.js";
 import { numbersOf, requireRank, requireShape } from "../checks.js";
 import type { Kernels } from "../kernel.js";
-import { upperBound } from "./distributions.js";
+import { upperBound } from "../../bisect.js";
 
 // `Summary` messages as the ops return them.
 const schema = defineMessages(`
