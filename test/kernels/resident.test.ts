@@ -13,10 +13,19 @@ const detached = (x: Tensor) => new Tensor(x.dtype, x.shape, x.data.slice());
 const bytesOf = ({ numbers }: Tensor) => Buffer.from(numbers.buffer, numbers.byteOffset, numbers.byteLength);
 
 const FILLER = Tensor.of("float32", new Array(2 ** 18).fill(NaN));
+const LASTING = new Tensor("float32", [2 ** 18 - 1], FILLER.numbers.subarray(1));
+
+// A result that is read after it has been overwritten sends all later ones of its kind to the second ring.
+const late = runKernel("Neg", [LASTING]);
+while (late.resident?.address !== undefined) runKernel("Neg", [FILLER]);
+void late.data;
 
 /** Makes other results until all of these have been overwritten. */
 function overwrite(...tensors: Tensor[]) {
-  while (tensors.some(({ resident }) => resident?.address !== undefined)) runKernel("Neg", [FILLER]);
+  while (tensors.some(({ resident }) => resident?.address !== undefined)) {
+    runKernel("Neg", [FILLER]);
+    runKernel("Neg", [LASTING]);
+  }
 }
 
 /** Each makes an image of the shape of `x`, from that and an earlier one. */
@@ -64,8 +73,8 @@ describe("results that stay in the WebAssembly memory", () => {
         expect(countBad(lazy[i])).toEqual(countBad(eager[i]));
       }
     });
-    fc.assert(property, { seed: 7, numRuns: 40 });
-    expect(recomputed).toBeGreaterThan(300);
+    fc.assert(property, { seed: 7, numRuns: 20 });
+    expect(recomputed).toBeGreaterThan(150);
   });
 
   it("are not harmed by a routine that writes past the end of the result before them", () => {

@@ -7,8 +7,10 @@ const PAGE_BYTES = 2 ** 16;
 /** Scans and roundings have a place of their own, so that a kernel can use them while it has blocks staged. */
 export const SCAN_AREA = { start: 1024, floats: 4096 };
 export const SCRATCH_AREA = { start: 32 * 1024, end: 32 * MIB };
-export const RESIDENT_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 8 * MIB };
-export const WEIGHTS_AREA = { start: RESIDENT_AREA.end, end: RESIDENT_AREA.end + 64 * MIB };
+/** Small enough to stay in the last-level cache. */
+export const FAST_RING_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 8 * MIB };
+export const SLOW_RING_AREA = { start: FAST_RING_AREA.end, end: FAST_RING_AREA.end + 16 * MIB };
+export const WEIGHTS_AREA = { start: SLOW_RING_AREA.end, end: SLOW_RING_AREA.end + 64 * MIB };
 
 /** Routines may read and write this far past the end of a buffer. */
 const SLACK_BYTES = 128;

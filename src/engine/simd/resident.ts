@@ -1,28 +1,25 @@
 import { rememberFindings } from "./findings.js";
-import { RESIDENT_AREA, simd, strideOf } from "./module.js";
+import { FAST_RING_AREA, simd, SLOW_RING_AREA } from "./module.js";
+import { Ring } from "./ring.js";
 import type { Address, Findings } from "./routines.js";
-import { roundUp } from "./spans.js";
 import { unfilledFloats } from "./unfilled.js";
 
 // Copying a result out of the WebAssembly memory, and collecting that copy later, costs more than most ops do. So a
 // result stays where it was made, in a ring, and the next kernel reads it there. Nothing is freed by hand: the ring
 // overwrites its oldest results, and one that is needed after that is computed again from its operands.
 
-const RING_BYTES = RESIDENT_AREA.end - RESIDENT_AREA.start;
 /** A result must last while the next few are made. */
-export const MAX_RESIDENT_FLOATS = RING_BYTES / 4 / 4;
-/** A processor stalls on a load whose place in its page is that of a recent store, so residents all start alike. */
-const PAGE_BYTES = 4096;
+export const MAX_RESIDENT_FLOATS = (FAST_RING_AREA.end - FAST_RING_AREA.start) / 4 / 4;
 
-/** The most multiply-adds that computing a result again may take, with all that it is made from: about 10 ms. */
-export const MAX_DEBT = 2 ** 27;
+/** The most multiply-adds that computing a result again may take, with all that it is made from: about 40 ms. */
+const MAX_DEBT = 2 ** 29;
 /** Copying a float out takes about as long as this many. */
 const COPY_COST = 16;
 /** The most memory that a result may keep from being collected, in multiples of its own. */
-const MAX_HELD = 4;
+const MAX_HELD = 8;
 /** What a recipe itself holds, in floats. */
 const RECIPE_FLOATS = 512;
-const MAX_LONG_LIVED_KINDS = 4096;
+const MAX_KINDS = 4096;
 const HASH_PRIME = 65521;
 
 /** Floats that a kernel can stage. */
@@ -37,57 +34,83 @@ export interface Recipe {
   remake(copy: Float32Array): void;
 }
 
-/** How far the ring has been written, counting every lap. */
-let head = 0;
-/** Results of these kinds were needed after the ring had moved on, as by a skip connection or a backward pass. */
-const longLivedKinds = new Set<number>();
+const [FAST_RING, SLOW_RING] = [new Ring(FAST_RING_AREA), new Ring(SLOW_RING_AREA)];
+
+/**
+ * How results of a kind are kept, if one was needed after it had been overwritten, as by a skip connection or a backward
+ * pass. The slow ring takes only those, so they last longer there.
+ */
+type Keeping = "in the slow ring" | "copied out";
+const keepings = new Map<number, Keeping>();
+
+/** The cost of all residents so far. */
+let spent = 0;
+
+/** A hash of the last few steps that lead to a result, by which a node is known again in the next run. */
+function kindOf({ cost, operands }: Recipe): number {
+  let kind = cost % HASH_PRIME;
+  // Shifting lets the steps from long ago drop out.
+  for (const operand of operands) kind += operand instanceof Resident ? operand.kind << 4 : operand.length % HASH_PRIME;
+  return kind | 0;
+}
 
 /** The elements of a result, which are copied out of the WebAssembly memory only if somebody needs that. */
 export class Resident {
+  /** It decides speed only. */
+  readonly kind: number;
   findings: Findings = 0;
+  private readonly keeping: Keeping | undefined;
+  private readonly ring: Ring;
   private readonly position: number;
-  /** A hash of the last few steps that led here, by which a node is known again in the next run. It decides speed only. */
-  private kind = 0;
   /** Whether nothing more is to be learnt about its kind from this one. */
   private isJudged = false;
   private copy: Float32Array | undefined;
   private recipe: Recipe | undefined;
-  private debt = 0;
+  /** What had been spent before the first of the residents that computing this one again would need. */
+  private since = spent;
+  private debt: number;
   private held = RECIPE_FLOATS;
 
-  /** Takes the next place in the ring. Its maker must fill that and call `finish`, before it yields. */
-  constructor(readonly length: number) {
-    const bytes = roundUp(strideOf(length), PAGE_BYTES);
-    const room = RING_BYTES - (head % RING_BYTES);
-    this.position = bytes <= room ? head : head + room;
-    head = this.position + bytes;
+  /** Takes the next place in a ring. Its maker must fill that and call `finish`, before it yields. */
+  constructor(
+    readonly length: number,
+    recipe: Recipe,
+  ) {
+    this.recipe = recipe;
+    this.kind = kindOf(recipe);
+    this.keeping = keepings.get(this.kind);
+    this.ring = this.keeping === "in the slow ring" ? SLOW_RING : FAST_RING;
+    this.position = this.ring.reserve(length);
+    this.debt = recipe.cost + COPY_COST * length;
+    spent += this.debt;
   }
 
   /** Where the elements lie until the next resident is made, unless they have been overwritten. */
   get address(): Address | undefined {
-    return head - this.position <= RING_BYTES ? RESIDENT_AREA.start + (this.position % RING_BYTES) : undefined;
+    return this.ring.addressOf(this.position);
   }
 
-  finish(findings: Findings, recipe: Recipe): void {
+  finish(findings: Findings): void {
     this.findings = findings;
-    this.recipe = recipe;
-    this.kind = recipe.cost % HASH_PRIME;
-    this.debt = recipe.cost + COPY_COST * this.length;
-    for (const operand of recipe.operands) {
-      // Shifting lets the steps from long ago drop out.
-      this.kind = (this.kind + (operand instanceof Resident ? operand.kind << 4 : operand.length % HASH_PRIME)) | 0;
-      const isPending = operand instanceof Resident && !operand.copy;
-      if (isPending) this.debt += operand.debt;
-      this.held += isPending ? operand.held : operand.length;
+    for (const operand of (this.recipe as Recipe).operands) {
+      if (operand instanceof Resident && !operand.copy) {
+        this.since = Math.min(this.since, operand.since);
+        this.debt += operand.debt;
+        this.held += operand.held;
+      } else {
+        this.held += operand.length;
+      }
     }
-    if (this.debt > MAX_DEBT || this.held > MAX_HELD * this.length || longLivedKinds.has(this.kind)) this.copyOut();
+    // The sum counts twice what two operands share.
+    this.debt = Math.min(this.debt, spent - this.since);
+    if (this.debt > MAX_DEBT || this.held > MAX_HELD * this.length || this.keeping === "copied out") this.copyOut();
   }
 
   /** The elements in an array of their own, which is always the same one. */
   toArray(): Float32Array {
     if (!this.isJudged && this.address === undefined) {
-      if (longLivedKinds.size === MAX_LONG_LIVED_KINDS) longLivedKinds.clear();
-      longLivedKinds.add(this.kind);
+      if (keepings.size === MAX_KINDS) keepings.clear();
+      keepings.set(this.kind, this.keeping ? "copied out" : "in the slow ring");
       this.isJudged = true;
     }
     return this.copy ?? this.copyOut();

@@ -1,7 +1,7 @@
 import { Collector } from "../../simd/collector.js";
 import { rememberFindings } from "../../simd/findings.js";
 import { simd } from "../../simd/module.js";
-import { MAX_DEBT, MAX_RESIDENT_FLOATS, Resident, type Source } from "../../simd/resident.js";
+import { MAX_RESIDENT_FLOATS, Resident, type Source } from "../../simd/resident.js";
 import type { Address } from "../../simd/routines.js";
 import { Scratch } from "../../simd/scratch.js";
 import { unfilledFloats } from "../../simd/unfilled.js";
@@ -14,6 +14,9 @@ import { finishNow, type Work } from "../../work.js";
 const MIN_LARGE_SIZE = 2 ** 12;
 /** Larger tensors get fresh pages, which are zero anyway. */
 const MAX_UNFILLED_SIZE = 2 ** 23;
+
+/** A resident is made with no yield, since another run could overwrite it meanwhile. This takes about 10 ms. */
+const MAX_RESIDENT_COST = 2 ** 27;
 
 /** What reading and writing an element costs, in the multiply-adds of a matrix product. */
 export const PASS_COST = 4;
@@ -38,7 +41,7 @@ export function* collect(
 ): Work<Tensor> {
   const size = sizeOf(shape);
   const cost = size * unitCost;
-  if (size >= MIN_LARGE_SIZE && size <= MAX_RESIDENT_FLOATS && cost <= MAX_DEBT)
+  if (size >= MIN_LARGE_SIZE && size <= MAX_RESIDENT_FLOATS && cost <= MAX_RESIDENT_COST)
     return new Tensor(dtype, shape, makeResident(size, operands, cost, fill));
 
   const isZeroed = size < MIN_LARGE_SIZE || size > MAX_UNFILLED_SIZE;
@@ -55,14 +58,11 @@ function makeResident(
   cost: number,
   fill: (result: Collector) => Work<void>,
 ): Resident {
-  const resident = new Resident(size);
+  const remake = (copy: Float32Array): void => Scratch.nest(() => finishNow(fill(new Collector(copy))));
+  const resident = new Resident(size, { cost, operands, remake });
   const home = resident.address as Address;
   const collector = new Collector(simd().view(home, size), home);
   finishNow(fill(collector));
-  resident.finish(collector.findings, {
-    cost,
-    operands,
-    remake: (copy) => Scratch.nest(() => finishNow(fill(new Collector(copy)))),
-  });
+  resident.finish(collector.findings);
   return resident;
 }
