@@ -50,7 +50,8 @@ export function stagePanels(scratch: Scratch, matrix: Matrix, rows: Span, column
     const staged = stage(scratch, matrix, rows, columns, scratch.reserve(count), to);
     scratch.routines.packPanels(staged, rows.count, columns.count, to);
   };
-  if (matrix.rows * matrix.columns === matrix.data.length) {
+  // Keeping weights may clear those that the kernel around a nested one is using.
+  if (matrix.rows * matrix.columns === matrix.data.length && !Scratch.isNested) {
     const key = `${matrix.rows} ${matrix.isTransposed} ${rows.first} ${rows.count} ${columns.first} ${columns.count}`;
     const kept = packedBlock(matrix.data, key, count, pack);
     if (kept !== undefined) return kept;

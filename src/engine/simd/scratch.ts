@@ -42,6 +42,10 @@ export class Scratch {
     }
   }
 
+  static get isNested(): boolean {
+    return base !== SCRATCH_AREA.start;
+  }
+
   reserve(count: number): Address {
     const address = top;
     if (address + strideOf(count) > SCRATCH_AREA.end)
