@@ -31,8 +31,16 @@ describe.each([
     ["UTF-16", (text) => Buffer.from(`\ufeff${text}`, "utf16le")],
     ["a Windows code page", (text) => Buffer.from(text.replace(/: ?"/, "$&é"), "latin1")],
   ])("in %s is refused by that name", async (encoding, change) => {
-    expect(await refusal(() => savedAs(change))).toMatch(new RegExp(`${name} is .*${encoding}.*Save it as UTF-8`));
+    expect(await refusal(() => savedAs(change))).toMatch(new RegExp(`${name}.* is .*${encoding}.*Save it as UTF-8`));
   });
+});
+
+test("a comment in a Windows code page does no harm", async () => {
+  const folder = copyOf("graph-without-saver");
+  const config = { program: "graph.pbtxt", checkpoint: ".", fetches: ["y"] };
+  const expected = await fetchedIn(folder, config);
+  rewrite(join(folder, "graph.pbtxt"), (bytes) => Buffer.concat([Buffer.from("# modèle\n", "latin1"), bytes]));
+  expect(await fetchedIn(folder, config)).toEqual(expected);
 });
 
 test("an upper-case .META file gets its own checkpoint", async () => {

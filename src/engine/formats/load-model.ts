@@ -86,8 +86,9 @@ export async function loadText(
   { checkpoint, signal }: LoadOptions = {},
 ): Promise<Model> {
   checkTextSize(file, bytes.length);
-  const text = decodeText(bytes, file);
-  if (/^\s*\{/.test(text)) return loadJson(file, text, checkpoint);
+  // A comment may be in any code page. The reader refuses a string that is.
+  const text = new TextDecoder().decode(bytes);
+  if (/^\s*\{/.test(text)) return loadJson(file, decodeText(bytes, file), checkpoint);
   if (/^\s*<(!doctype html|html)/i.test(text)) {
     throw new UserError(`${file} is a web page, not a model. Download the raw file instead of the page that shows it.`);
   }

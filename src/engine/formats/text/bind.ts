@@ -130,6 +130,11 @@ class Binder {
     }
     const literal = kind === "message" ? "{" : tree.valueText(entry);
     const isFitting = !field.message && kind === (isText(field) ? "string" : "word");
+    if (isFitting && literal.includes("\ufffd"))
+      return this.report(
+        tree.valueSpan(entry),
+        "This string is not UTF-8, and may be in a Windows code page. Save it as UTF-8.",
+      );
     const value = isFitting ? readScalar(literal, field) : undefined;
     if (value !== undefined || this.problems.length >= MAX_PROBLEMS) return value;
     const { start } = tree.valueSpan(entry);

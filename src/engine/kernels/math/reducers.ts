@@ -1,4 +1,5 @@
-import { type DType, DTYPES, isBigInt, isComplex, isInexact, kindOf } from "../../tensor/dtype.js";
+import { integerRange } from "../../tensor/convert.js";
+import { type DType, isBigInt, isComplex, isInexact } from "../../tensor/dtype.js";
 import type { Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { settle } from "../arithmetic.js";
@@ -10,11 +11,6 @@ export interface Reducer {
   readonly formulas: Formulas;
   /** The total of nothing. */
   readonly identity: (dtype: DType) => number | bigint;
-}
-
-function integerRange(dtype: DType): [bigint, bigint] {
-  const count = 1n << BigInt(DTYPES[dtype].width * 8);
-  return kindOf(dtype) === "int" ? [-count / 2n, count / 2n - 1n] : [0n, count - 1n];
 }
 
 const LARGEST_FLOAT: Partial<Record<DType, number>> = {
