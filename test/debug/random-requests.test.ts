@@ -155,12 +155,20 @@ function glanceAt(expression: string) {
 }
 
 /** Sends the requests, some without waiting, and returns how many succeeded. */
-async function bombard(editor: Editor, requests: { command: string; args: unknown; isAwaited: boolean }[]) {
+async function bombard(
+  editor: Editor,
+  config: object,
+  requests: { command: string; args: unknown; isAwaited: boolean }[],
+) {
   const pools: Record<Pool, unknown[]> = { frame: [1], variable: [1], held: [1], box: ["none"], seq: [] };
   const fill = (_: string, value: { recent?: Pool; age: number } | null) =>
     value?.recent ? (pools[value.recent].at(-1 - value.age) ?? pools[value.recent].at(-1)) : value;
   const answers = [];
   for (const { command, args, isAwaited } of requests) {
+    // A program that has ended refuses nearly everything, so it is not left like that for long.
+    const life = editor.messages.findLast(({ event }) => event === "terminated" || event === "continued");
+    if (isAwaited && command === "stackTrace" && life?.event === "terminated")
+      await editor.ask("restart", { arguments: { ...config, stopOnEntry: true } });
     pools.seq.push(editor.nextSeq);
     const filled = JSON.parse(JSON.stringify(args), fill);
     const answer = editor.send(command, filled).then(
@@ -227,12 +235,12 @@ it.each(PROGRAMS)(
       const round = requests
         .slice(sent, sent + ROUND)
         .flatMap((request, index) => (index % 12 ? [request] : [...glanceAt(index % 24 ? "out" : names[0]), request]));
-      successes += await bombard(editor, round);
+      successes += await bombard(editor, config, round);
       expect(await firstCulprit(editor, config, names), `after ${sent + ROUND} requests`).toBe(culprit);
     }
     // A disconnect in mid-flight leaves none of them unanswered either.
     const rest = requests.slice(0, 50).map((request) => ({ ...request, isAwaited: false }));
-    await Promise.all([bombard(editor, rest), editor.ask("disconnect")]);
+    await Promise.all([bombard(editor, config, rest), editor.ask("disconnect")]);
     expect(await editor.exited).toBe(0);
 
     const answered = editor.messages.flatMap(({ request_seq }) => request_seq ?? []).sort((a, b) => a - b);
