@@ -29,7 +29,7 @@ const TILE_HEIGHT = 4;
 /** Multiply-adds between two yields: about 2 ms, and under 10 ms before the routines have been optimised. */
 export const SLICE_COST = 2 ** 25;
 /** Floats of input and output in one block of rows, which should stay in the second-level cache. */
-export const BLOCK_FLOATS = 2 ** 15;
+const BLOCK_FLOATS = 2 ** 15;
 export const MAX_PACKED_FLOATS = 2 ** 19;
 const MAX_DEPTH = 2048;
 
