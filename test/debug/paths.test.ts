@@ -2,8 +2,8 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "nod
 import { dirname, join, win32 } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, it } from "vitest";
-import { debugEventSchema } from "../../src/engine/formats/dump/v2-messages.js";
 import { pathKey } from "../../src/engine/formats/same-file.js";
+import { defineMessages } from "../../src/engine/graph/schema.js";
 import { copyOf, DUMPS, framed, recordsOf, v2File } from "../replay/support.js";
 import { Editor } from "../support/editor.js";
 import { constant, drainingTank, node, scratchFolder, textGraph } from "../support/graphs.js";
@@ -66,6 +66,11 @@ describe("a graph's file", () => {
 
 describe("a dump with Windows paths", () => {
   const script = readFileSync(join(DUMPS, "growth", "train.py"), "utf8");
+
+  const debugEventSchema = defineMessages(`
+    message SourceFile { string file_path = 1; string host_name = 2; repeated bytes lines = 3; }
+    message DebugEvent { double wall_time = 1; SourceFile source_file = 4; }
+  `);
 
   /** Its script is at `path`, and all other files are in Python's own library. */
   function recordedAt(path: string) {
