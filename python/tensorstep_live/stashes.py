@@ -18,7 +18,6 @@ class Stash:
         self.dtypes = [tap.dtype for tap in taps]
         self.packed = builder.pack(taps, device)
         handle = builder.variable(self._name, device)
-        # Ops that must not fail before the stash is full wait for this node.
         self.store = builder.add("AssignVariableOp", [handle, self.packed.reference], dtype=VARIANT)
 
     def empty_after(self, builder: Builder, nodes: Sequence[str]) -> None:

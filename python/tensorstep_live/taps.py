@@ -167,10 +167,13 @@ class Plan:
         return [Tap(f"{node.name}:{output}:{len(node.dtypes) + index}", dtype) for index, dtype in enumerate(added)]
 
     def _stash(self, node: Node, taps: Sequence[Tap]) -> None:
-        store = self.stashes.setdefault(node.name, Stash(self.builder, taps, _HOST)).store
-        for consumer in self.body.nodes:
-            if any(source == node.name for source, _ in consumer.inputs):
-                self.builder.nodes[consumer.name].input.append(f"^{store}")
+        """
+        The batch's consumers do not wait for it. Where a gradient does not need the forward pass, TensorFlow lets a
+        variable's update race with its read, and holding the forward pass back would change who wins.
+        """
+        stash = self.stashes[node.name] = Stash(self.builder, taps, _HOST)
+        self.builder.keep(stash.store)
+        self._planner.stashes.append(stash)
 
 
 class Planner:
@@ -178,6 +181,7 @@ class Planner:
         self.library = library
         # Callees come before their callers.
         self.definitions: list[Any] = []
+        self.stashes: list[Stash] = []
 
     def register(self, builder: Builder) -> str:
         self.definitions.append(builder.definition)

@@ -43,7 +43,7 @@ class Wrapper:
         self.output_count = len(body.definition.signature.output_arg)
         # For each device, the variables whose old values are kept whole.
         self._saved: list[tuple[list[int], Stash]] = []
-        builder = self._build(arguments)
+        builder = self._build(arguments, planner.stashes)
         self.result_count = len(builder.definition.signature.output_arg)
         self.name = planner.register(builder).encode()
         self._definitions = [definition.signature.name for definition in planner.definitions]
@@ -76,7 +76,7 @@ class Wrapper:
                 values.update(zip(indices, kernels.unpack_optional(packed, stash.dtypes)))
         return values
 
-    def _build(self, arguments: Sequence[Any]) -> Builder:
+    def _build(self, arguments: Sequence[Any], batches: Sequence[Stash]) -> Builder:
         builder = self._with_signature()
         by_device = collections.defaultdict(list)
         for index in self.written:
@@ -87,8 +87,8 @@ class Wrapper:
         stashes = [stash for _, stash in self._saved]
         call, results = self._add_call(builder, [stash.store for stash in stashes])
         # To wait for a call is to wait only for its effects, and an op that gives a result can fail later.
-        ends = [builder.arrival(tap) for tap in results[: self.output_count] if stashes]
-        for stash in stashes:
+        ends = [builder.arrival(tap) for tap in results[: self.output_count] if stashes or batches]
+        for stash in (*stashes, *batches):
             stash.empty_after(builder, [call, *ends])
 
         taps = self.taps_in(results)
