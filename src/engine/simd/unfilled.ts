@@ -1,12 +1,22 @@
+import { setFlagsFromString } from "node:v8";
+
 /** Just under the most to which glibc raises its thresholds. */
 const PRIMER_BYTES = 31 * 2 ** 20;
-let isPrimed = false;
+let isPrepared = false;
+
+/** Readies the process for a stream of large arrays that soon die. A graph of small tensors never gets here. */
+function prepare(): void {
+  isPrepared = true;
+  // glibc hands freed memory back to the system, and so pays a page fault for each page of the next results, until it
+  // has once seen a larger block freed. This one is never touched, so it costs nothing.
+  Buffer.allocUnsafeSlow(PRIMER_BYTES);
+  // V8 counts arrays against the heap's room to grow, but sets that room by the heap's own slow growth. It would mark
+  // the whole heap every few runs. This is the most room that it ever chooses itself.
+  setFlagsFromString("--heap-growing-percent=300");
+}
 
 /** An array of arbitrary contents, for a routine that sets every element. Zeroing would be a pass over cold memory. */
 export function unfilledFloats(length: number): Float32Array {
-  // glibc hands freed memory back to the system, and so pays a page fault for each page of the next results, until it
-  // has once seen a larger block freed. This one is never touched, so it costs nothing.
-  if (!isPrimed) Buffer.allocUnsafeSlow(PRIMER_BYTES);
-  isPrimed = true;
+  if (!isPrepared) prepare();
   return new Float32Array(Buffer.allocUnsafeSlow(length * 4).buffer);
 }
