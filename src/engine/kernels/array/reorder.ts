@@ -1,6 +1,7 @@
 import { OpError } from "../../errors.js";
 import { isComplex } from "../../tensor/dtype.js";
 import { formatShape, normalizeAxis, type Shape, sizeOf, stridesOf } from "../../tensor/shape.js";
+import { transpose } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Kernels } from "../kernel.js";
 import {
@@ -23,11 +24,10 @@ export function permute(input: Tensor, order: readonly number[]): Tensor {
   const shape = order.map((axis) => input.shape[axis]);
   const moved = order.filter((axis) => input.shape[axis] !== 1);
   if (moved.every((axis, i) => i === 0 || moved[i - 1] < axis)) return withShape(input, shape);
-  const strides = stridesOf(input.shape);
-  return readBox(input, shape, { offset: 0, strides: order.map((axis) => strides[axis]) });
+  return transpose(input, order);
 }
 
-function transpose(input: Tensor, perm: Tensor): Tensor {
+function transposeBy(input: Tensor, perm: Tensor): Tensor {
   const given = vectorOf("perm", perm);
   const order = given.map((axis) => (axis < 0 ? axis + input.rank : axis));
   if (order.length !== input.rank || input.shape.some((_, axis) => !order.includes(axis))) {
@@ -120,8 +120,8 @@ function roll(input: Tensor, shifts: readonly number[], axes: readonly number[])
 }
 
 export const reorderKernels: Kernels = {
-  Transpose: ([input, perm]) => transpose(input, perm),
-  ConjugateTranspose: ([input, perm]) => conjugate(transpose(input, perm)),
+  Transpose: ([input, perm]) => transposeBy(input, perm),
+  ConjugateTranspose: ([input, perm]) => conjugate(transposeBy(input, perm)),
   Tile: ([input, multiples]) => tile(input, multiplesOf(input, multiples)),
   TileGrad: ([input, multiples]) => sumTiles(input, multiplesOf(input, multiples)),
   Reverse: ([input, dims]) => {
