@@ -3,7 +3,7 @@ import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadModel } from "../../src/engine/formats/load-model.js";
-import { placeholder, textGraph } from "../support/graphs.js";
+import { node, placeholder, textGraph } from "../support/graphs.js";
 import { runProgram, tensorstep } from "../support/run.js";
 import { copyOf, MODELS, refusal, rewrite } from "./support.js";
 
@@ -41,6 +41,13 @@ test("a comment in a Windows code page does no harm", async () => {
   const expected = await fetchedIn(folder, config);
   rewrite(join(folder, "graph.pbtxt"), (bytes) => Buffer.concat([Buffer.from("# modèle\n", "latin1"), bytes]));
   expect(await fetchedIn(folder, config)).toEqual(expected);
+});
+
+test("a replacement character that was saved as UTF-8 is kept", async () => {
+  const value = 'tensor { dtype: DT_STRING tensor_shape {} string_val: "a\ufffd" }';
+  const { program } = textGraph(node("token", "Const", [], { dtype: "type: DT_STRING", value }));
+  const { fetches } = JSON.parse(tensorstep(["run", program, "--json"]).stdout);
+  expect(JSON.stringify(fetches)).toContain('"a\ufffd"');
 });
 
 test("an upper-case .META file gets its own checkpoint", async () => {

@@ -1,4 +1,5 @@
 /** Opens a model of any format, told by its content. Each reader is loaded when it is needed, for a quick start. */
+import { isUtf8 } from "node:buffer";
 import { resolve } from "node:path";
 import { messageOf, UserError } from "../errors.js";
 import type { GraphDef } from "../graph/messages.js";
@@ -101,7 +102,11 @@ export async function loadText(
   const fields = topLevelFields(tree);
   const format = TEXT_FORMATS.find(([, telling]) => telling.some((field) => fields.includes(field)))?.[0];
   if (format)
-    return loadProto(format, { file, read: (type) => finishPolitely(readTree(tree, type, file), signal) }, checkpoint);
+    return loadProto(
+      format,
+      { file, read: (type) => finishPolitely(readTree(tree, type, file, !isUtf8(bytes)), signal) },
+      checkpoint,
+    );
   // A model.json with a comment or the like before it: the JSON reader says what is wrong.
   if (text.includes('"modelTopology"')) return loadJson(file, text, checkpoint);
   if (fields.includes("model_checkpoint_path")) {

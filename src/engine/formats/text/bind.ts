@@ -25,14 +25,18 @@ export interface Binding<Message> {
 /** Hears of each message once it is whole, but of equal attribute values only once. */
 export type MessageListener = (typeName: string, message: object, entry: Entry) => void;
 
-/** Reads an entry of the tree as a message of a type. Never throws. */
+/**
+ * Reads an entry of the tree as a message of a type. Never throws. `isLossy` says that the text was decoded from bytes
+ * that are not all UTF-8. Otherwise U+FFFD is a character like any other, as in many a vocabulary.
+ */
 export function* bindMessage<Message>(
   tree: TextTree,
   type: protobuf.Type,
   listener: MessageListener,
   entry: Entry = ROOT,
+  isLossy = false,
 ): Work<Binding<Message>> {
-  const binder = new Binder(tree, listener);
+  const binder = new Binder(tree, listener, isLossy);
   return { message: (yield* binder.largeMessage(entry, ruleOf(type))) as Message, problems: binder.problems };
 }
 
@@ -45,6 +49,7 @@ class Binder {
   constructor(
     private readonly tree: TextTree,
     private readonly listener: MessageListener,
+    private readonly isLossy: boolean,
   ) {}
 
   /** `message`, with breaks. Only the outer few messages take this way, since a generator for each would be slow. */
@@ -130,7 +135,7 @@ class Binder {
     }
     const literal = kind === "message" ? "{" : tree.valueText(entry);
     const isFitting = !field.message && kind === (isText(field) ? "string" : "word");
-    if (isFitting && literal.includes("\ufffd"))
+    if (isFitting && this.isLossy && literal.includes("\ufffd"))
       return this.report(
         tree.valueSpan(entry),
         "This string is not UTF-8, and may be in a Windows code page. Save it as UTF-8.",

@@ -3,7 +3,7 @@ import { UserError } from "../../errors.js";
 import type { NodeDef } from "../../graph/messages.js";
 import { finishNow, type Work } from "../../work.js";
 import type { LineSpan } from "../model.js";
-import { bindMessage } from "./bind.js";
+import { bindMessage, type MessageListener } from "./bind.js";
 import { LineIndex } from "./lines.js";
 import { parseText } from "./parse.js";
 import { type Problem, ROOT, type TextTree } from "./tree.js";
@@ -18,7 +18,13 @@ export function readTextMessage<Message>(text: string, type: protobuf.Type, file
   return finishNow(readTree(finishNow(parseText(text)), type, fileName));
 }
 
-export function* readTree<Message>(tree: TextTree, type: protobuf.Type, fileName: string): Work<TextMessage<Message>> {
+/** `isLossy` is as for `bindMessage`. */
+export function* readTree<Message>(
+  tree: TextTree,
+  type: protobuf.Type,
+  fileName: string,
+  isLossy = false,
+): Work<TextMessage<Message>> {
   const index = new LineIndex(tree.text);
   const refuseFirst = ([problem]: readonly Problem[]): void => {
     if (!problem) return;
@@ -28,11 +34,12 @@ export function* readTree<Message>(tree: TextTree, type: protobuf.Type, fileName
   // Syntax comes first: after a lost brace, fields seem to be in the wrong message.
   refuseFirst(tree.problems);
   const lines = new Map<NodeDef, LineSpan>();
-  const { message, problems } = yield* bindMessage<Message>(tree, type, (typeName, node, entry) => {
+  const noteLines: MessageListener = (typeName, node, entry) => {
     if (typeName !== "NodeDef") return;
     const { start, end } = tree.span(entry);
     lines.set(node as NodeDef, { first: index.lineOf(start), last: index.lineOf(end - 1) });
-  });
+  };
+  const { message, problems } = yield* bindMessage<Message>(tree, type, noteLines, ROOT, isLossy);
   refuseFirst(problems);
   return { message, lines };
 }
