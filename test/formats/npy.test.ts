@@ -44,6 +44,17 @@ describe("reading what NumPy wrote", () => {
     expect(decodeNpy(withHeader("(2, 3), }  ", "(2L, 3L), }"), "x.npy")).toEqual(X);
   });
 
+  test("an .npz to which an array was appended has the later one, as in NumPy", () => {
+    const two = encodeNpz(
+      new Map([
+        ["first", Tensor.scalar("int32", 1)],
+        ["later", X],
+      ]),
+    );
+    const appended = Buffer.from(Buffer.from(two).toString("latin1").replaceAll("later", "first"), "latin1");
+    expect(decodeNpz(appended, "x.npz")).toEqual(new Map([["first", X]]));
+  });
+
   test("an uncompressed .npz keyed by tensor names", () => {
     expect(decodeNpz(fixture("stored.npz"), "x.npz")).toEqual(new Map([["scope/x:0", X]]));
   });

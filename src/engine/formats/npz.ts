@@ -24,23 +24,34 @@ export function decodeNpz(bytes: Uint8Array, fileName: string): Map<string, Tens
       throw new UserError(`${fileName} is damaged or cut short${causeOf(error)}. Write it again with numpy.savez.`);
     }
   };
-  const entries = unzipping(() => new Zip(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)).getEntries());
+  const entries = unzipping(() => entriesByName(bytes));
   // macOS adds a file of its own for each one that it zips.
-  const arrays = entries.filter(({ entryName }) => entryName.endsWith(SUFFIX) && !entryName.startsWith("__MACOSX/"));
-  if (arrays.length === 0 && entries.length > 0) {
+  const arrays = [...entries].filter(([name]) => name.endsWith(SUFFIX) && !name.startsWith("__MACOSX/"));
+  if (arrays.length === 0 && entries.size > 0) {
     throw new UserError(`${fileName} is a zip file with no array. Write it with numpy.savez.`);
   }
   // The sizes may be lies, but unzipping an array fails as soon as it passes its own.
-  const total = arrays.reduce((sum, { header }) => sum + Math.max(header.size, header.compressedSize), 0);
+  const total = arrays.reduce((sum, [, { header }]) => sum + Math.max(header.size, header.compressedSize), 0);
   if (total > MAX_UNZIPPED_BYTES) {
     throw new UserError(`${fileName} unzips to ${formatBytes(total)}, and the limit is 2 GiB. Save smaller arrays.`);
   }
   return new Map(
-    arrays.map((entry) => {
-      const [key, content] = [entry.entryName.slice(0, -SUFFIX.length), unzipping(() => entry.getData())];
+    arrays.map(([name, entry]) => {
+      const [key, content] = [name.slice(0, -SUFFIX.length), unzipping(() => entry.getData())];
       return [key, decodeNpy(content, `"${printable(key)}" in ${fileName}`)];
     }),
   );
+}
+
+/** An array that was appended replaces an earlier one of its name, as in NumPy. */
+function entriesByName(bytes: Uint8Array): Map<string, Zip.IZipEntry> {
+  // adm-zip takes each name once, so their places tell them apart.
+  const decoder = {
+    encode: (name: string) => Buffer.from(name),
+    decode: (name: Buffer) => `${name}, listed at byte ${name.byteOffset - bytes.byteOffset}`,
+  };
+  const zip = new Zip(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), { decoder });
+  return new Map(zip.getEntries().map((entry) => [entry.rawEntryName.toString(), entry]));
 }
 
 /** A RangeError says only that some offset or size in the file was wrong. */
