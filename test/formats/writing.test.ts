@@ -1,11 +1,12 @@
 /** A limit on the size of files stands in for a full disk. */
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { tensorstepCapped } from "../support/capped.js";
 import { constant, node, scratchFile, scratchFolder, textGraph } from "../support/graphs.js";
 import { tensorFlowPython } from "../support/real.js";
 import { tensorstep } from "../support/run.js";
+import { MODELS } from "./support.js";
 
 const SMALL_DISK = { f: 256 };
 const TOO_LARGE = "larger than this disk or account allows";
@@ -60,4 +61,10 @@ describe.skipIf(process.platform === "win32")("writing", () => {
     expect(existsSync(join(cwd, drafts(cwd)[0], "feeds.pb"))).toBe(true);
     expect(tensorstep(["find", drafts(cwd)[0]], { cwd }).stderr).toContain("not written to its end");
   });
+});
+
+test("a user's folder that is called incomplete, with a date, is no draft", () => {
+  const folder = join(scratchFolder(), "incomplete_export_20240131");
+  cpSync(join(MODELS, "tfjs-fused"), folder, { recursive: true });
+  expect(tensorstep(["info", folder])).toMatchObject({ status: 0, stderr: "" });
 });

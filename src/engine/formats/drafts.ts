@@ -9,7 +9,8 @@ import { UserError } from "../errors.js";
 import { fileError, requireRegularFile, statIfThere } from "./files.js";
 
 const PREFIX = "incomplete_";
-const DRAFT_NAME = new RegExp(`^${PREFIX}.*_[0-9a-f]{8}$`, "s");
+/** A draft's mark has a letter, since a user's own folder may well end in a date. */
+const DRAFT_NAME = new RegExp(`^${PREFIX}.*_(?![0-9]+$)[0-9a-f]{8}$`, "s");
 /** The target's own name may take all the 255 bytes that file systems allow. */
 const NAME_CHARACTERS = 48;
 
@@ -25,8 +26,8 @@ export class Draft {
     private readonly target: string,
     folder = dirname(target),
   ) {
-    const mark = Math.floor(Math.random() * 2 ** 32).toString(16);
-    this.path = join(folder, `${PREFIX}${basename(target).slice(0, NAME_CHARACTERS)}_${mark.padStart(8, "0")}`);
+    const mark = Math.floor(Math.random() * 2 ** 28).toString(16);
+    this.path = join(folder, `${PREFIX}${basename(target).slice(0, NAME_CHARACTERS)}_d${mark.padStart(7, "0")}`);
   }
 
   finish(): void {
