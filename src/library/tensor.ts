@@ -52,12 +52,13 @@ export class Tensor {
   /** Copies the values. Plain numbers are float32 unless `dtype` says otherwise. */
   static from(values: TensorLike, options: { dtype?: DType; shape?: readonly number[] } = {}): Tensor {
     try {
-      const { dtype } = options;
+      const dtype = options.dtype ?? undefined;
       if (dtype !== undefined && !Object.hasOwn(DTYPES, dtype))
         throw new UserError(`there is no dtype "${dtype}".${didYouMean(String(dtype), Object.keys(DTYPES))}`);
       const tensor = engineTensorFrom(values, dtype);
       const { shape = tensor.shape } = options;
-      if (!Array.isArray(shape)) throw new UserError("its shape must be a list of sizes, such as [2, 3].");
+      if (!Array.isArray(shape) && !ArrayBuffer.isView(shape))
+        throw new UserError("its shape must be a list of sizes, such as [2, 3].");
       if (sizeOf(shape) === tensor.size && shape.every((size) => Number.isInteger(size) && size >= 0))
         return publicTensor(tensor.reshape([...shape]));
       throw new UserError(`its ${tensor.size} elements do not fill the shape [${shape.join(",")}].`);

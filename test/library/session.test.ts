@@ -106,6 +106,11 @@ describe("Tensor", () => {
     expect(inspect(Tensor.from(new Int32Array([1, 2]), { shape: [2, 1] }))).toMatch(/^Tensor int32\[2,1\] \[\[1\]/);
   });
 
+  it("takes, from plain JavaScript, null for no dtype and a typed array for a shape", () => {
+    const tensor = Tensor.from([1, 2], { dtype: null, shape: Int32Array.of(2, 1) } as never);
+    expect([tensor.dtype, tensor.shape]).toEqual(["float32", [2, 1]]);
+  });
+
   it("refuses what would change a value", () => {
     expect(() => Tensor.from([1.5], { dtype: "int32" })).toThrow(/1.5 is not a whole number/);
     expect(() => Tensor.from([1, 2, 3], { shape: [2, 2] })).toThrow(/do not fill/);
