@@ -23,7 +23,10 @@ for (const [suite, args] of chosen(process.argv.slice(2))) {
   const outfile = join(folder, "../test/output", `bench-${suite}.js`);
   await build({
     stdin: {
-      contents: `import { run } from "./suites/${suite}.ts"; await run(process.argv.slice(2));`,
+      contents: `import { claimProcess } from "../src/engine/simd/unfilled.ts";
+        import { run } from "./suites/${suite}.ts";
+        claimProcess();
+        await run(process.argv.slice(2));`,
       resolveDir: folder,
     },
     outfile,

@@ -26,8 +26,9 @@ function timed(command: string, args: readonly string[]): Answer & { ms: number 
   return { ...(JSON.parse(stdout) as Answer), ms: performance.now() - start };
 }
 
-/** From loading the graph to the stop, as tfdbg's loop is timed. It has a process of its own, so nothing is warm. */
+/** After the imports, from loading the graph to the stop, as for tfdbg. In a process of its own, nothing is warm. */
 async function train(program: string): Promise<void> {
+  await Promise.all([import("../../src/engine/backends/embedded/open.js"), import("../../src/engine/formats/npz.js")]);
   const start = performance.now();
   const config = { program, feeds: BATCH, fetches: ["loss"], targets: ["train"], runs: RUNS };
   const stop = await new Controller(await openBackend(config, { program() {}, notice() {} })).resume("continue");

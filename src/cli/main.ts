@@ -1,6 +1,7 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { explain } from "../engine/errors.js";
+import { claimProcess } from "../engine/simd/unfilled.js";
 import { repeatable, tolerance, withLaunchFlags } from "./flags.js";
 import { EXIT, printError, printJson } from "./terminal.js";
 
@@ -80,6 +81,8 @@ cli
   .action(async (host: string, port: string, seconds: string) =>
     (await import("../engine/backends/attach/stand-in.js")).standIn({ host, port: Number(port) }, Number(seconds)),
   );
+
+claimProcess();
 
 // A reader that has seen enough, such as `head`, closes the pipe.
 process.stdout.on("error", (error: NodeJS.ErrnoException) =>

@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { setImmediate } from "node:timers/promises";
 
 /** A long computation. It yields every few milliseconds, so that its driver can serve a Pause or a Stop. */

@@ -94,8 +94,8 @@ export class Tensor {
     data: TensorData | Resident,
   ) {
     this.size = sizeOf(shape);
-    if (data instanceof Resident) this.resident = data;
-    else this.array = data;
+    this.resident = data instanceof Resident ? data : undefined;
+    this.array = data instanceof Resident ? undefined : data;
     if (data.length !== this.size * lanesOf(dtype)) {
       throw new OpError(`${data.length / lanesOf(dtype)} elements do not fill the shape ${formatShape(shape)}`);
     }

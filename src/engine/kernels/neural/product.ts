@@ -18,6 +18,8 @@ export interface Factor {
 /** Fewer multiply-adds than this are done before their operands could be staged. */
 export const MIN_SIMD_COST = 512;
 
+const MAX_STEP_COST = 2 ** 16;
+
 /** Adds `x[at]` times `count` entries of `y`, `step` apart, to consecutive sums. Positions count elements. */
 type RowUpdate<Data> = (
   sums: Data,
@@ -67,11 +69,18 @@ function multiplyPlainly(
   const [depth, width] = [left.columns, right.columns];
   const [leftRowStep, leftStep] = left.isTransposed ? [1, left.rows] : [depth, 1];
   const [rightRowStep, rightStep] = right.isTransposed ? [1, depth] : [width, 1];
-  return paced(left.rows * depth, isBigInt(result.dtype) ? 16 * width : width, (index) => {
-    const row = Math.floor(index / depth);
-    const k = index - row * depth;
-    const [at, from] = [left.start + row * leftRowStep + k * leftStep, right.start + k * rightRowStep];
-    update(result.data, start + row * width, left.data, at, right.data, from, rightStep, width);
+  const cost = isBigInt(result.dtype) ? 16 * width : width;
+  // A step is a row of the result, or a part of its terms if they are many.
+  const terms = Math.min(depth, Math.ceil(MAX_STEP_COST / cost));
+  const stepsPerRow = Math.ceil(depth / terms);
+  const sums = result.data;
+  return paced(left.rows * stepsPerRow, terms * cost, (index) => {
+    const row = Math.floor(index / stepsPerRow);
+    const first = (index - row * stepsPerRow) * terms;
+    for (let k = first, end = Math.min(depth, first + terms); k < end; k++) {
+      const at = left.start + row * leftRowStep + k * leftStep;
+      update(sums, start + row * width, left.data, at, right.data, right.start + k * rightRowStep, rightStep, width);
+    }
   });
 }
 
@@ -138,7 +147,8 @@ export function* product(left: Factor, right: Factor, epilogue = NO_EPILOGUE): W
   const result = Tensor.zeros(dtype, shape);
   for (let i = 0; i < count; i++) {
     if (i > 0) yield;
-    const [a, b] = [left, right].map((factor) => matrixAt(factor, factor.tensor.data, batch, i));
+    const a = matrixAt(left, left.tensor.data, batch, i);
+    const b = matrixAt(right, right.tensor.data, batch, i);
     yield* multiplyPlainly(a, b, result, i * rows * columns);
   }
   return finishPlainly(result, epilogue);
