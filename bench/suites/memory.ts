@@ -1,4 +1,4 @@
-// The peak memory of `tensorstep find` on long and large programs. Some of them need TENSORSTEP_PYTHON to be written.
+// The peak memory of the `tensorstep` command on long and large programs. Some of them need TENSORSTEP_PYTHON to be written.
 import { execFileSync, spawnSync } from "node:child_process";
 import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -12,7 +12,7 @@ const REPORT_PEAK = 'data:text/javascript,process.on("exit",()=>console.error(pr
 /** In MiB, for the whole process. */
 function peakOf(expectedStatus: number, command: string, ...args: string[]): number {
   const cli = ["--import", REPORT_PEAK, join(ROOT, "dist/cli.js"), command, ...args];
-  const { status, stderr } = spawnSync(process.execPath, cli, { encoding: "utf8" });
+  const { status, stderr } = spawnSync(process.execPath, cli, { encoding: "utf8", input: "continue\n" });
   if (status !== expectedStatus) throw new Error(`${args.join(" ")} ended with the status ${status}: ${stderr}`);
   return Number(stderr.trim().split("\n").at(-1)) / 1024;
 }
@@ -34,9 +34,15 @@ function growth(program: string, peakAt: (count: number) => number): Record<stri
 
 export function run(): Promise<void> {
   return inScratchFolder(async (folder) => {
-    const counting = join(folder, "counter.pbtxt");
-    writeFileSync(counting, counter(1000));
-    const rows = [growth("runs", (runs) => peakOf(0, "debug", counting, "--target", "add", "--runs", String(runs)))];
+    const debugging = (floats: number, runs: number): number => {
+      const program = join(folder, "counter.pbtxt");
+      writeFileSync(program, counter(floats));
+      return peakOf(0, "debug", program, "--target", "add", "--runs", String(runs));
+    };
+    const rows = [
+      growth("runs", (runs) => debugging(1000, runs)),
+      row("3,000 runs that rewrite 16 MiB", debugging(2 ** 22, 3000), "300", debugging(2 ** 22, 300)),
+    ];
 
     const python = process.env.TENSORSTEP_PYTHON;
     if (python) {
@@ -50,6 +56,7 @@ export function run(): Promise<void> {
       rows.push(row("Three runs of a SavedModel", peakOf(0, "find", tower, "--runs", "3"), "Its size", size));
     }
     printTable(rows);
-    if (!python) console.log("Loops and the SavedModel are skipped: set TENSORSTEP_PYTHON to a Python that has TensorFlow.");
+    if (!python)
+      console.log("Loops and the SavedModel are skipped: set TENSORSTEP_PYTHON to a Python that has TensorFlow.");
   });
 }

@@ -16,4 +16,3 @@ export function counter(size: number): string {
     node { name: "w/Assign" op: "AssignVariableOp" input: ["w", "one"] ${FLOAT} }
     node { name: "add" op: "AssignAddVariableOp" input: ["w", "one"] ${FLOAT} }`;
 }
-

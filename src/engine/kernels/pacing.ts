@@ -12,6 +12,22 @@ const SLICE_COST = 2 ** 19;
 export const OBJECT_COST = 128;
 const OBJECTS_PER_SLICE = SLICE_COST / OBJECT_COST;
 
+/** Tells a kernel that counts its own steps when to yield. */
+export class Meter {
+  private left: number;
+
+  constructor(private readonly batch = SLICE_COST) {
+    this.left = batch;
+  }
+
+  isDueAfter(steps: number): boolean {
+    this.left -= steps;
+    if (this.left > 0) return false;
+    this.left = this.batch;
+    return true;
+  }
+}
+
 /** Calls `step` for each index below `count`, and yields in time if each call takes about `cost`. */
 export function* paced(count: number, cost: number, step: (index: number) => void): Work<void> {
   const perSlice = Math.max(1, Math.floor(SLICE_COST / (cost + 4)));
@@ -32,13 +48,9 @@ export function* pacedList<Item>(
   costOf?: (item: Item, index: number) => number,
 ): Work<Item[]> {
   const items: Item[] = [];
-  for (let index = 0, spent = 0; index < count; index++) {
-    if (spent >= SLICE_COST) {
-      spent = 0;
-      yield;
-    }
+  for (let index = 0, meter = new Meter(); index < count; index++) {
     items.push(make(index));
-    spent += OBJECT_COST + (costOf?.(items[index], index) ?? 0);
+    if (meter.isDueAfter(OBJECT_COST + (costOf?.(items[index], index) ?? 0))) yield;
   }
   return items;
 }

@@ -40,7 +40,7 @@ export async function openCapsule(
   output.notice(`This capsule holds run ${run} of a script${place.join("")}. Here it is run 0.`);
   caveats.forEach(output.notice);
   const sources = await readPart(folder, MANIFEST_FILE, () => sourcesOf(folder, manifest, model.graph));
-  return Object.assign(backend, { sources, runFacts: { "run in the script": run, ...facts } });
+  return Object.assign(backend, { sources, runFacts: { "the script's run": run, ...facts } });
 }
 
 async function readPart<Part>(folder: string, name: string, parse: (bytes: Uint8Array) => Part): Promise<Part> {

@@ -5,7 +5,7 @@ import type { Attrs } from "../../graph/attrs.js";
 import type { Kernels } from "../kernel.js";
 import { countOf, requireRank } from "../checks.js";
 import { newLine, nextPowerOfTwo, planningTransform } from "./fourier.js";
-import { Meter } from "./sweep.js";
+import { Meter } from "../pacing.js";
 
 /** Keeps the logarithm of a silent band finite. */
 const QUIETEST_BAND = 1e-12;

@@ -9,7 +9,8 @@ import { cast } from "./cast.js";
 import { countOf, requireRank, requireSameShape } from "../checks.js";
 import { precisionOf } from "./precision.js";
 import { foldingRows, RUNNING_SUM } from "./segments.js";
-import { Meter, QUICK_BATCH } from "./sweep.js";
+import { Meter } from "../pacing.js";
+import { QUICK_BATCH } from "./sweep.js";
 
 interface Tally {
   readonly values: Tensor;

@@ -1,7 +1,7 @@
 import FFT from "fft.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../work.js";
-import { Meter } from "./sweep.js";
+import { Meter } from "../pacing.js";
 
 /** Replaces a line of complex numbers, stored as pairs, with its discrete Fourier transform. */
 export type LineTransform = (line: Float64Array) => Work<void>;

@@ -23,7 +23,8 @@ import {
   startTotals,
   SUM,
 } from "./reducers.js";
-import { applying, batchOf, Meter, sweep } from "./sweep.js";
+import { Meter } from "../pacing.js";
+import { applying, batchOf, sweep } from "./sweep.js";
 import { UNARY } from "./unary.js";
 
 /** Reduces `x` to `kept`, which is its shape with 1 for each reduced axis. */

@@ -6,7 +6,8 @@ import type { Kernel, Kernels } from "../kernel.js";
 import { BINARY } from "./binary.js";
 import { scalarOf } from "../checks.js";
 import { type Formulas, loopOf } from "./loops.js";
-import { batchOf, Meter } from "./sweep.js";
+import { Meter } from "../pacing.js";
+import { batchOf } from "./sweep.js";
 
 const LOG_ADD_EXP: Formulas = {
   // The comparisons are TensorFlow's: a NaN element is dropped by both, and so counts as the total a second time.

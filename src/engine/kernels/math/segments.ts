@@ -19,7 +19,8 @@ import {
   startTotals,
   SUM,
 } from "./reducers.js";
-import { applying, batchOf, Meter } from "./sweep.js";
+import { Meter } from "../pacing.js";
+import { applying, batchOf } from "./sweep.js";
 
 /** A sum that is rounded after every term, as TensorFlow's is where terms come in no order. */
 export const RUNNING_SUM: Reducer = { formulas: BINARY.Add, identity: () => 0 };

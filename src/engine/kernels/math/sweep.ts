@@ -9,22 +9,6 @@ import { type Cursor, type Formulas, loopOf } from "./loops.js";
 export const QUICK_BATCH = 1 << 16;
 export const SLOW_BATCH = 1 << 11;
 
-/** Tells a kernel that counts its own steps when to yield. */
-export class Meter {
-  private left: number;
-
-  constructor(private readonly batch = QUICK_BATCH * 8) {
-    this.left = batch;
-  }
-
-  isDueAfter(steps: number): boolean {
-    this.left -= steps;
-    if (this.left > 0) return false;
-    this.left = this.batch;
-    return true;
-  }
-}
-
 type Visit = (cursors: readonly Cursor[], count: number) => void;
 
 interface Axis {

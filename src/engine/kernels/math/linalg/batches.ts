@@ -5,7 +5,8 @@ import { type FloatArray, Tensor } from "../../../tensor/tensor.js";
 import type { Work } from "../../../work.js";
 import { asOperand, settle } from "../../arithmetic.js";
 import { requireMinRank } from "../../checks.js";
-import { Meter, SLOW_BATCH } from "../sweep.js";
+import { Meter } from "../../pacing.js";
+import { SLOW_BATCH } from "../sweep.js";
 import { Matrix } from "./matrix.js";
 
 /** The rows and columns of the matrices in a batch. */

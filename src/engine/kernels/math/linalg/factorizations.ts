@@ -1,7 +1,7 @@
 import type { Work } from "../../../work.js";
 import * as complex from "../complex.js";
 import type { Complex } from "../complex.js";
-import { Meter } from "../sweep.js";
+import { Meter } from "../../pacing.js";
 import { Matrix } from "./matrix.js";
 
 /** Each function here overwrites the matrix that it is given. */

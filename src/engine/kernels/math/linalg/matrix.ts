@@ -3,7 +3,7 @@ import { type FloatArray, Tensor } from "../../../tensor/tensor.js";
 import type { Work } from "../../../work.js";
 import * as complex from "../complex.js";
 import type { Complex } from "../complex.js";
-import { Meter } from "../sweep.js";
+import { Meter } from "../../pacing.js";
 
 /**
  * A real or complex matrix that is being worked on. Elements are rounded to the dtype whenever they are stored, since
