@@ -133,6 +133,18 @@ describe("attach", () => {
     expect(decodeURI(response["grpc-message"])).toContain(`larger than max (${2 ** 28 + 1} vs ${2 ** 28})`);
   });
 
+  it("serves a program that connected just before the disconnect", async () => {
+    const editor = await attach();
+    const connection = connect(`http://${editor.address}`);
+    onTestFinished(() => connection.destroy());
+    await once(connection, "remoteSettings");
+    await editor.ask("disconnect");
+    const headers = { ":method": "POST", ":path": EVENT_LISTENER.SendSourceFiles.path, te: "trailers" };
+    const request = connection.request({ ...headers, "content-type": "application/grpc" }).end(Buffer.alloc(5));
+    const [trailers] = await once(request.resume(), "trailers");
+    expect(trailers["grpc-status"]).toBe("0");
+  });
+
   it.each([
     [{}, "To end that process sooner", "finished"],
     [{ terminateDebuggee: true }, "Nothing listens any more", "cannot be reached"],

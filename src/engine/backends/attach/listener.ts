@@ -8,7 +8,7 @@ import {
   status,
 } from "@grpc/grpc-js";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, UserError } from "../../errors.js";
+import { messageOf } from "../../errors.js";
 import type { CoreMetadataJson, Event } from "../../formats/dump/event.js";
 import { type GraphDef, numberOf } from "../../graph/messages.js";
 import { decodeMessage, graphSchema } from "../../graph/schema.js";
@@ -23,15 +23,12 @@ import {
 } from "../../grpc/service.js";
 import { Gates } from "./gates.js";
 import { kindOfRun, type Knowledge } from "./knowledge.js";
+import { type Address, Port } from "./port.js";
 
 /** A closing listener gives up a stream only after this much silence, at least. */
 const MIN_PATIENCE_MS = 5000;
+const GRACE_MS = 1000;
 const NO_CHANGES: EventReply = { debug_op_state_changes: [] };
-
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-}
 
 /** One `SendEvents` call. A client opens one for each run, and a remote worker keeps one open for all its runs. */
 export interface Stream {
@@ -64,7 +61,8 @@ export interface Receiver {
 export class Listener {
   /** When a program was last heard from, on the clock of `performance.now`. */
   lastHeard = -Infinity;
-  private server = this.createServer();
+  private readonly server = this.createServer();
+  private readonly port: Port;
   private readonly gates: Gates;
   private readonly streams = new Set<Stream>();
   private holds: { readonly stream: Stream; readonly isRunStart: boolean }[] = [];
@@ -76,6 +74,8 @@ export class Listener {
     private readonly receiver: Receiver,
   ) {
     this.gates = new Gates(knowledge.gates);
+    const injector = this.server.createConnectionInjector(ServerCredentials.createInsecure());
+    this.port = new Port((connection) => injector.injectConnection(connection));
   }
 
   get isConnected(): boolean {
@@ -90,23 +90,8 @@ export class Listener {
   }
 
   /** Returns the port. With `patienceMs`, it waits so long for another listener to leave. */
-  async listen({ host, port }: Address, patienceMs = 0): Promise<number> {
-    const address = formatAddress({ host, port });
-    setLogVerbosity(logVerbosity.NONE);
-    for (const deadline = performance.now() + patienceMs; ; await sleep(100)) {
-      const bound = await new Promise<number | Error>((resolve) =>
-        this.server.bindAsync(address, ServerCredentials.createInsecure(), (error, given) => resolve(error ?? given)),
-      );
-      if (typeof bound === "number") return bound;
-      // A server remembers that it failed.
-      this.server = this.createServer();
-      if (performance.now() < deadline) continue;
-      throw new UserError(
-        bound.message.includes("EADDRINUSE")
-          ? `Something else listens at ${address}. Stop it, or set "port" to another, here and in the program.`
-          : `Cannot listen at ${address}. "host" must be an address of this machine. (${bound.message})`,
-      );
-    }
+  listen(address: Address, patienceMs = 0): Promise<number> {
+    return this.port.open(address, patienceMs);
   }
 
   /** Lets the program go on from wherever it is held, or with `inMidRun` only from its gated watches. */
@@ -125,8 +110,11 @@ export class Listener {
    */
   async close(patienceMs = 0): Promise<void> {
     this.isClosing = true;
-    this.server.tryShutdown(() => {});
+    this.port.giveUp();
     this.release();
+    // A program that has just connected is about to open a stream, and would fail its run if that were turned away.
+    for (let waited = 0; this.port.connections > 0 && waited < GRACE_MS; waited += 100) await sleep(100);
+    this.server.tryShutdown(() => {});
     this.lastHeard = performance.now();
     do await sleep(100);
     while (this.isConnected && performance.now() - this.lastHeard < Math.max(patienceMs, MIN_PATIENCE_MS));
@@ -144,6 +132,7 @@ export class Listener {
         this.receiver.learnt();
         reply(null, NO_CHANGES);
       };
+    setLogVerbosity(logVerbosity.NONE);
     const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES, "grpc.enable_channelz": 0 });
     server.addService(EVENT_LISTENER, {
       SendEvents: (call: Stream["call"]) => this.serve(call),
@@ -248,8 +237,4 @@ function decodeGraph({ graphDef }: ReceivedGraph): GraphDef {
   } catch {
     throw new Error("its graph is damaged");
   }
-}
-
-export function formatAddress({ host, port }: Address): string {
-  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }

@@ -12,7 +12,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { deserialize, serialize } from "node:v8";
 import { GATE } from "../../grpc/service.js";
 import { type Knowledge, noKnowledge } from "./knowledge.js";
-import { type Address, Listener } from "./listener.js";
+import { type Address } from "./port.js";
+import { Listener } from "./listener.js";
 
 const NOTE_VERSION = 1;
 const POLL_MS = 100;
