@@ -13,7 +13,7 @@ import { scalarOf } from "../kernels/checks.js";
 import { checkInputTypes, isTruthy, route, type Tokens } from "./routing.js";
 import { type State, variableIn } from "./state.js";
 
-export const MAX_CALL_DEPTH = 200;
+const MAX_CALL_DEPTH = 200;
 
 /** A plan in progress. */
 interface Activation {

@@ -112,7 +112,3 @@ export function numberOf(value: Int64): number {
   if (typeof value === "number") return value;
   return (value.unsigned ? value.high >>> 0 : value.high) * 2 ** 32 + (value.low >>> 0);
 }
-
-export function int64Of(value: bigint, unsigned = false): Int64 {
-  return { low: Number(BigInt.asIntN(32, value)), high: Number(BigInt.asIntN(32, value >> 32n)), unsigned };
-}

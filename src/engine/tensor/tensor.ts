@@ -20,7 +20,7 @@ export type TensorData = NumberArray | BigIntegerArray | string[] | Handle[];
 export type Element = number | bigint | string | Handle;
 
 /** The largest tensor that is allocated. Larger ones are refused at once. */
-export const MAX_TENSOR_BYTES = 2 ** 32 - 1;
+const MAX_TENSOR_BYTES = 2 ** 32 - 1;
 const MAX_ELEMENTS = 2 ** 31 - 1;
 const MAX_OBJECT_ELEMENTS = 2 ** 25;
 

@@ -1,4 +1,5 @@
 import { UserError } from "../../errors.js";
+import { floatPower } from "../../kernels/math/binary.js";
 import { type DType, DTYPES, isComplex, isFloat, isInteger, kindOf } from "../../tensor/dtype.js";
 import { broadcastShapes } from "../../tensor/shape.js";
 import { broadcastTo } from "../../tensor/strided.js";
@@ -85,7 +86,7 @@ const ARITHMETIC = new Map<string, Operator>(
     "-": { onFloats: (a, b) => a - b, onIntegers: (a, b) => a - b },
     "*": { onFloats: (a, b) => a * b, onIntegers: (a, b) => a * b },
     "/": { onFloats: (a, b) => a / b },
-    "**": { onFloats: (a, b) => (a === 1 || (a === -1 && Math.abs(b) === Infinity) ? 1 : a ** b) },
+    "**": { onFloats: floatPower },
     "//": { onFloats: floorDivideFloats, onIntegers: floorDivide },
     "%": {
       onFloats: floorRemainder,

@@ -4,7 +4,7 @@ import { Scanner } from "./scanner.js";
 import { type Entry, ROOT, type Span, TextTree } from "./tree.js";
 
 /** Protobuf's own limit. It also lets the tree's readers recurse safely. */
-export const MAX_NESTING = 100;
+const MAX_NESTING = 100;
 
 /** Past this many, the text is no text proto, and reading stops. */
 export const MAX_PROBLEMS = 1000;

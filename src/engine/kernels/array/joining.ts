@@ -68,7 +68,7 @@ export function split(input: Tensor, sizes: readonly number[], axis: number): Te
   });
 }
 
-export function unstack(input: Tensor, axis = 0): Tensor[] {
+function unstack(input: Tensor, axis = 0): Tensor[] {
   const along = normalizeAxis(axis, input.rank);
   const shape = input.shape.toSpliced(along, 1);
   return split(input, new Array<number>(input.shape[along]).fill(1), along).map((piece) => piece.reshape(shape));

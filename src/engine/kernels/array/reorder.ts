@@ -82,7 +82,7 @@ function sumTiles(input: Tensor, multiples: Shape): Tensor {
   return result;
 }
 
-export function reverse(input: Tensor, axes: readonly number[]): Tensor {
+function reverse(input: Tensor, axes: readonly number[]): Tensor {
   if (axes.length === 0 || input.size === 0) return input;
   const lastCorner = input.shape.map((size, axis) => (axes.includes(axis) ? size - 1 : 0));
   const { offset, strides } = placementIn(input.shape, lastCorner);

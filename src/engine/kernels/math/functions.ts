@@ -2,7 +2,6 @@ import { Tensor } from "../../tensor/tensor.js";
 import { finishNow } from "../../work.js";
 import { BINARY } from "./binary.js";
 import type { Formulas } from "./loops.js";
-import { reducing, REDUCTIONS } from "./reductions.js";
 import { apply } from "./sweep.js";
 import { UNARY } from "./unary.js";
 
@@ -27,8 +26,3 @@ export const add = (x: Tensor, y: Tensor): Tensor => binary("Add", x, y);
 export const subtract = (x: Tensor, y: Tensor): Tensor => binary("Sub", x, y);
 export const multiply = (x: Tensor, y: Tensor): Tensor => binary("Mul", x, y);
 export const divide = (x: Tensor, y: Tensor): Tensor => binary("Div", x, y);
-
-/** Over all axes, unless some are given. */
-export function reduce(op: keyof typeof REDUCTIONS, x: Tensor, axes?: readonly number[], keepsAxes = false): Tensor {
-  return finishNow(reducing(REDUCTIONS[op], x, axes ?? [...x.shape.keys()], keepsAxes));
-}

@@ -26,7 +26,7 @@ const confine32 = (value: number): number => (Math.abs(value) >= OVERFLOW_32 ? v
 const round32 = (value: number): number => flush32(Math.fround(value));
 
 export const SINGLE: Precision = { read: flush32, round: round32, confine: confine32, bits: 32 };
-export const DOUBLE: Precision = { read: flush64, round: flush64, confine: flush64, bits: 64 };
+const DOUBLE: Precision = { read: flush64, round: flush64, confine: flush64, bits: 64 };
 
 const INEXACT: Partial<Record<DType, Precision>> = {
   float16: { read: keep, round: (value) => f16round(Math.fround(value)), confine: confine16, bits: 16 },

@@ -95,7 +95,7 @@ function reductionKernel(reduction: Reduction): Kernel {
 }
 
 /** The first position of the extreme along an axis. NaN never wins, and nor does the infinity at the losing end. */
-export function* locating(extreme: "max" | "min", x: Tensor, givenAxis: number, dtype: DType): Work<Tensor> {
+function* locating(extreme: "max" | "min", x: Tensor, givenAxis: number, dtype: DType): Work<Tensor> {
   const axis = normalizeAxis(givenAxis, x.rank);
   const [length, inner] = [x.shape[axis], sizeOf(x.shape.slice(axis + 1))];
   if (length === 0) throw new OpError(`Reduction axis ${givenAxis} is empty in shape ${formatShape(x.shape)}`);

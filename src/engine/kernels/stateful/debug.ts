@@ -7,7 +7,7 @@ import type { Kernel, Kernels } from "../kernel.js";
 
 // These ops compute their outputs only. They publish nothing to their `debug_urls`, which name files and sockets.
 
-export const TENSOR_DEBUG_MODE = { curtHealth: 2, conciseHealth: 3, fullHealth: 4, shape: 5, threeSlots: 8 } as const;
+const TENSOR_DEBUG_MODE = { curtHealth: 2, conciseHealth: 3, fullHealth: 4, shape: 5, threeSlots: 8 } as const;
 
 const SHAPE_MODE_DIMENSIONS = 6;
 
@@ -58,7 +58,7 @@ export function numericSummary(tensor: Tensor, bounds?: Bounds): number[] {
 }
 
 /** The vector of Debugger V2's `DebugNumericSummaryV2` in one of the `TENSOR_DEBUG_MODE`s. */
-export function numericSummaryV2(tensor: Tensor, mode: number, tensorId: number): number[] {
+function numericSummaryV2(tensor: Tensor, mode: number, tensorId: number): number[] {
   const { nan, negInf, posInf } = countBad(tensor);
   const description = [DTYPES[tensor.dtype].code, tensor.rank, tensor.size];
   switch (mode) {
