@@ -150,6 +150,8 @@ describe.each([
       "3",
     ]);
     expect(await editor.exception()).toContain("reaches the fetch loss");
+    // That has let the run finish. By now the program waits at its next one, as it would for a person.
+    expect(await run.marks()).toBe(4);
     await editor.ask("disconnect");
     await run.losses();
   });

@@ -110,7 +110,7 @@ export class Listener {
    */
   async close(patienceMs = 0): Promise<void> {
     this.isClosing = true;
-    this.port.giveUp();
+    await this.port.giveUp();
     this.release();
     // A program that has just connected is about to open a stream, and would fail its run if that were turned away.
     for (let waited = 0; this.port.connections > 0 && waited < GRACE_MS; waited += 100) await sleep(100);

@@ -1,7 +1,7 @@
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { messageOf, UserError } from "../../errors.js";
 
 export interface Address {
@@ -26,7 +26,7 @@ export class Port {
       try {
         return await this.bind(address);
       } catch (error) {
-        this.giveUp();
+        await this.giveUp();
         if (performance.now() < deadline) continue;
         const place = formatAddress(address);
         throw new UserError(
@@ -38,7 +38,10 @@ export class Port {
     }
   }
 
-  giveUp(): void {
+  /** A connection that the system has made, but that has not been accepted, would be reset. */
+  async giveUp(): Promise<void> {
+    // Only the second turn is sure to follow a look at the sockets.
+    for (let turn = 0; turn < 2; turn++) await setImmediate();
     for (const server of this.servers.splice(0)) server.close();
   }
 
