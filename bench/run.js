@@ -38,7 +38,7 @@ for (const [suite, args] of chosen(process.argv.slice(2))) {
     },
   });
   console.log(`\n${suite}`);
-  const { status } = spawnSync(process.execPath, [...process.execArgv, "--expose-gc", outfile, ...args], {
+  const { status } = spawnSync(process.execPath, [...process.execArgv, outfile, ...args], {
     stdio: "inherit",
   });
   if (status !== 0) process.exitCode = 1;

@@ -1,12 +1,11 @@
 // Opening a dump and finding the culprit in its last run, beside TensorFlow's own readers. Needs TENSORSTEP_PYTHON.
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { openBackend } from "../../src/engine/backends/open.js";
 import { findCulprit } from "../../src/engine/debug/find.js";
 import { withCommas } from "../../src/engine/wording.js";
 import { printTable } from "../support/race.js";
+import { inScratchFolder } from "../support/scratch.js";
 
 interface Timing {
   readonly op?: string;
@@ -31,8 +30,7 @@ export async function run([dump]: string[]): Promise<void> {
   if (!python) return console.log("Skipped: set TENSORSTEP_PYTHON to a Python that has TensorFlow.");
   const answerOf = <Answer>(command: string, args: string[]): Answer =>
     JSON.parse(execFileSync(command, args, { encoding: "utf8", stdio: "pipe" })) as Answer;
-  const scratch = mkdtempSync(join(tmpdir(), "tensorstep-bench-"));
-  try {
+  await inScratchFolder(async (scratch) => {
     const folders = [join(scratch, "v1"), join(scratch, "v2")];
     const peers = answerOf<Timing[]>(python, [join("bench", "support", "dump_peer.py"), ...folders]);
     const rows = peers.map((peer, index) => {
@@ -47,7 +45,5 @@ export async function run([dump]: string[]): Promise<void> {
       };
     });
     printTable(rows);
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+  });
 }

@@ -2,8 +2,7 @@ import { writeBytes, writeFloat } from "../engine/formats/text/literals.js";
 import { printTextMessage } from "../engine/formats/text/print.js";
 import { type AttrValue, bigintOf } from "../engine/graph/messages.js";
 import { type ArgSignature, type AttrSignature, defaultAttr, type OpSignature } from "../engine/graph/op-registry.js";
-import { dataTypeName, graphSchema } from "../engine/graph/schema.js";
-import { dtypeOfCode } from "../engine/tensor/dtype.js";
+import { dataTypeName, dtypeName, graphSchema } from "../engine/graph/schema.js";
 
 /** The field of an AttrValue that holds each type of attribute. */
 const FIELDS: ReadonlyMap<string, string> = new Map([
@@ -41,10 +40,6 @@ export function formatAttr(op: string, { name, type }: AttrSignature): string {
 /** As the text format spells them. */
 export function allowedValues({ allowed = [] }: AttrSignature): string[] {
   return allowed.map((value) => (typeof value === "number" ? dataTypeName(value) : `"${value}"`));
-}
-
-function dtypeName(code: number): string {
-  return dtypeOfCode(code) ?? dataTypeName(code);
 }
 
 function formatValue(value: AttrValue): string {

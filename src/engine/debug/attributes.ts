@@ -9,9 +9,8 @@ import {
   type TensorShapeProto,
 } from "../graph/messages.js";
 import { opSignature } from "../graph/op-registry.js";
-import { dataTypeName } from "../graph/schema.js";
+import { dtypeName } from "../graph/schema.js";
 import { shapeFromProto } from "../graph/tensor-proto.js";
-import { dtypeOfCode } from "../tensor/dtype.js";
 import { formatElement, formatNumber } from "../tensor/format.js";
 import { formatShape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -26,16 +25,14 @@ export interface Attribute {
   readonly isDefault: boolean;
 }
 
-const typeName = (code: number): string => dtypeOfCode(code) ?? dataTypeName(code);
-
 const FORMATS: { [Field in keyof AttrList]: (item: AttrList[Field][number]) => string } = {
   s: (bytes: Uint8Array) => formatElement(Tensor.scalar("string", byteStringOf(bytes)), 0),
   i: (value: Int64) => String(bigintOf(value)),
   f: (value: number) => formatNumber(Math.fround(value), "float32"),
   b: String,
-  type: typeName,
+  type: dtypeName,
   shape: (shape: TensorShapeProto) => formatShape(shapeFromProto(shape)),
-  tensor: (tensor: TensorProto) => `${typeName(tensor.dtype)}${formatShape(shapeFromProto(tensor.tensor_shape))}`,
+  tensor: (tensor: TensorProto) => `${dtypeName(tensor.dtype)}${formatShape(shapeFromProto(tensor.tensor_shape))}`,
   func: (func: NameAttrList) => func.name,
 };
 

@@ -1,5 +1,5 @@
 import protobuf from "protobufjs";
-import { DTYPES, REF_CODE_OFFSET } from "../tensor/dtype.js";
+import { dtypeOfCode, DTYPES, REF_CODE_OFFSET } from "../tensor/dtype.js";
 
 /** Types that TensorStep can name, but not compute with. */
 const OTHER_DATA_TYPES = {
@@ -106,4 +106,9 @@ export function decodeMessage<Message>(type: protobuf.Type, bytes: Uint8Array): 
 /** TensorFlow's name for a `DataType` number, such as `DT_FLOAT`. */
 export function dataTypeName(code: number): string {
   return graphSchema("GraphDef").lookupEnum("DataType").valuesById[code] ?? `DataType ${code}`;
+}
+
+/** `float32`, or TensorFlow's name for a type that TensorStep cannot compute with. */
+export function dtypeName(code: number): string {
+  return dtypeOfCode(code) ?? dataTypeName(code);
 }
