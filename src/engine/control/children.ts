@@ -1,11 +1,10 @@
 /** The search for a culprit in a script's child processes. Each has a back end and a controller of its own. */
 import type { Backend, Child } from "../debuggee/backend.js";
-import { describeFailure } from "../debuggee/event-wording.js";
 import { explain } from "../support/errors.js";
 import { groupBy } from "../support/group-by.js";
 import { describeSuspect, identityOf, type Suspect } from "../suspects/suspect.js";
 import { findCulprit, type Finding } from "./find.js";
-import { describeCulprit } from "./sentences.js";
+import { describeFault, describeLine } from "./sentences.js";
 
 interface Searched<Details> {
   readonly finding: Finding<Details>;
@@ -97,9 +96,8 @@ export async function reportOn(child: Child, ignore: readonly string[], notice: 
     const suspect = (found: Suspect): void => notice(`In ${child.label}: ${describeSuspect(found)}`);
     const { verdict, failure } = await findCulprit(backend, ignore, async () => undefined, { suspect });
     const node = (verdict?.culprit ?? failure)?.node;
-    const location = node && backend.sources.locateInFile(node);
-    const place = location ? ` It is at ${location.source.name}:${location.line}.` : "";
-    const found = verdict?.culprit ? describeCulprit(verdict.culprit) : failure && describeFailure(failure);
+    const place = node ? describeLine(node, backend.sources) : "";
+    const found = describeFault({ culprit: verdict?.culprit, failure });
     if (found) notice(`In ${child.label}: ${found}${place} For the cause, use tensorstep find, or VS Code.`);
   } catch (error) {
     notice(`${child.label} was not observed to its end. ${explain(error)}`);

@@ -2,7 +2,7 @@ import type { Verdict } from "../culprit/tracker.js";
 import type { Backend } from "../debuggee/backend.js";
 import type { OpEvent } from "../graph/events.js";
 import { explainEvent, within } from "../why/explain.js";
-import { describeCulprit } from "./sentences.js";
+import { describeCulprit, describeLine } from "./sentences.js";
 
 const SECONDS_FOR_CAUSE = 5;
 
@@ -14,10 +14,10 @@ export class MetricWarnings {
 
   async at(event: OpEvent, { inMetrics, culprit }: Verdict): Promise<string | undefined> {
     const origin = inMetrics.find(({ index }) => index === event.index);
-    const location = origin && this.backend.sources.locateInFile(event.node);
-    const place = location ? ` It is at ${location.source.name}:${location.line}.` : "";
-    const key = `${event.node.op}${place}${origin?.reaches?.name.replace(/\/[^/]*$/, "")}`;
-    if (!origin || this.said.has(key)) return undefined;
+    if (!origin) return undefined;
+    const place = describeLine(event.node, this.backend.sources);
+    const key = `${event.node.op}${place}${origin.reaches?.name.replace(/\/[^/]*$/, "")}`;
+    if (this.said.has(key)) return undefined;
     this.said.add(key);
     const { cause, fix } = await explainEvent(this.backend, event, within(SECONDS_FOR_CAUSE));
     const comfort = culprit ? "" : " It does not reach the loss or the weights.";

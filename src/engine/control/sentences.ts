@@ -1,7 +1,9 @@
 import { basename } from "node:path";
+import type { Origin, Sink } from "../culprit/origin.js";
+import type { Sources } from "../debuggee/backend.js";
 import { type OpEvent, runLabel } from "../graph/events.js";
 import { hasFlag } from "../graph/ops/op-traits.js";
-import { nodeLabel } from "../graph/graph.js";
+import { type GraphNode, nodeLabel } from "../graph/graph.js";
 import { badCountParts, badKinds, formatElement } from "../tensor/format.js";
 import { type BadCounts, findBad, totalBad } from "../tensor/health.js";
 import { unravel } from "../tensor/shape.js";
@@ -10,8 +12,7 @@ import { badCountsOf, isAbsent, isBad, type Value } from "../tensor/value.js";
 import { plural, withCommas } from "../support/wording.js";
 import { describeFailure, whenOf } from "../debuggee/event-wording.js";
 import type { Stop } from "./stop.js";
-import type { Sink } from "../culprit/harm.js";
-import type { Origin, Verdict } from "../culprit/tracker.js";
+import type { Verdict } from "../culprit/tracker.js";
 
 function inElements(counts: BadCounts | undefined, size: number | undefined): string {
   if (!counts) return "Inf or NaN";
@@ -65,6 +66,16 @@ export function describeCulprit(culprit: Origin): string {
     culprit.how === "seen" ? " Not all that it was given was recorded, so it may only have passed that on." : "";
   const how = decides ? `that decides the result of ${nodeLabel(decides)}, which` : "that";
   return `${describeOrigin(culprit)}${isNews ? `, and ${how} reaches ${describeSink(reaches)}` : ""}.${caveat}`;
+}
+
+export function describeFault({ culprit, failure }: Pick<Verdict, "culprit" | "failure">): string | undefined {
+  return culprit ? describeCulprit(culprit) : failure && describeFailure(failure);
+}
+
+/** ` It is at train.py:12.`, or nothing. */
+export function describeLine(node: GraphNode, sources: Sources): string {
+  const location = sources.locateInFile(node);
+  return location ? ` It is at ${location.source.name}:${location.line}.` : "";
 }
 
 /** For a stop at any bad output, whoever made it. */

@@ -1,9 +1,9 @@
+import type { Origin } from "../culprit/origin.js";
 import { messageOf } from "../support/errors.js";
 import type { OpEvent } from "../graph/events.js";
 import { isBad } from "../tensor/value.js";
 import type { Backend } from "../debuggee/backend.js";
 import { type Breakpoint, Breakpoints, type Direction } from "./breakpoints.js";
-import type { Origin } from "../culprit/tracker.js";
 import { CulpritFinder } from "../culprit/finder.js";
 import { MetricWarnings } from "./metric-warnings.js";
 import { Scope } from "../inspect/scope.js";

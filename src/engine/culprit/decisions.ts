@@ -5,8 +5,8 @@ import type { GraphNode } from "../graph/graph.js";
 import { hasFlag, traitsOf } from "../graph/ops/op-traits.js";
 import { isBad, type Value } from "../tensor/value.js";
 import { kindsIn } from "./flow.js";
+import type { Origin } from "./origin.js";
 import { type Taint, union } from "./taint.js";
-import type { Origin } from "./tracker.js";
 
 /** An op whose result depends on a bad value without holding one, as that of an ArgMax of NaN does. */
 export interface Decision {

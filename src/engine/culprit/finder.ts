@@ -1,10 +1,11 @@
+import type { Origin } from "./origin.js";
 import { type CulpritPath, pathFrom } from "./path.js";
 import type { DebugEvent, Position } from "../graph/events.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Value } from "../tensor/value.js";
 import { readEvents } from "../debuggee/read-events.js";
 import type { Backend, ChangeTarget } from "../debuggee/backend.js";
-import { type Origin, RunTracker, type Verdict } from "./tracker.js";
+import { RunTracker, type Verdict } from "./tracker.js";
 import { matcherOfAny, type NodeMatcher } from "../graph/node-pattern.js";
 import { Severity } from "./harm.js";
 import { SeenWrites } from "./taint.js";

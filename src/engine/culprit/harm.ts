@@ -1,12 +1,6 @@
 import type { SinkKind } from "../graph/events.js";
 import type { Decision } from "./decisions.js";
-import type { Origin } from "./tracker.js";
-
-/** Where bad values do harm. */
-export interface Sink {
-  readonly kind: SinkKind;
-  readonly name: string;
-}
+import type { Origin, Sink } from "./origin.js";
 
 export const Severity = {
   /** It is not known yet whether anything will use the value. */

@@ -4,8 +4,8 @@ import type { DebugEvent, OpEvent, RunEnd } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { NodeDef } from "../graph/messages.js";
 import type { Value } from "../tensor/value.js";
-import type { Sink } from "./harm.js";
-import type { Origin, RunTracker } from "./tracker.js";
+import type { Origin, Sink } from "./origin.js";
+import type { RunTracker } from "./tracker.js";
 
 /** Once some harm is found, a fetch is looked for through only so many more ops, since a loop may never end. */
 const OPS_AFTER_HARM = 200_000;

@@ -1,8 +1,8 @@
 import { INIT_RUN } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { Value } from "../tensor/value.js";
-import type { Origin } from "./tracker.js";
 import type { Passage } from "./flow.js";
+import type { Origin } from "./origin.js";
 
 /** The origins behind a value's NaNs and behind its Infs. A node stands in each list once, by its earliest execution. */
 export interface Taint {

@@ -1,35 +1,18 @@
 import { FLOW_ROLES, isVariable } from "../graph/control-flow.js";
-import { type DebugEvent, type Frame, type OpEvent, type Position, type RunEnd } from "../graph/events.js";
+import type { DebugEvent, OpEvent, RunEnd } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import { hasFlag, isCheck } from "../graph/ops/op-traits.js";
 import type { Resource } from "../kernels/kernel.js";
-import type { BadCounts } from "../tensor/health.js";
 import { Tensor } from "../tensor/tensor.js";
-import { badCountsOf, dtypeOf, isAbsent, isBad, type Value } from "../tensor/value.js";
+import { badCountsOf, dtypeOf, isBad, type Value } from "../tensor/value.js";
 import { type BadInput, kindsIn, traceFlow } from "./flow.js";
 import { type Decision, Decisions } from "./decisions.js";
-import { Harms, Severity, severityOf, type Sink } from "./harm.js";
+import { Harms, Severity, severityOf } from "./harm.js";
 import { Masks } from "./masks.js";
-import type { DType } from "../tensor/dtype.js";
+import { type Origin, originAt, type Sink } from "./origin.js";
 import { join, mix, type SeenWrites, type Taint, union } from "./taint.js";
 
-/** One execution of an op that brought Inf or NaN into a run. */
-export interface Origin extends Position {
-  readonly node: GraphNode;
-  readonly frame?: Frame;
-  readonly thread?: number;
-  readonly how: "computed" | "fed" | "constant" | "read" | "seen";
-  readonly slot: number;
-  /** Set where the bad value is a variable's new one, not an output. */
-  readonly variable?: string;
-  readonly counts?: BadCounts;
-  readonly size?: number;
-  readonly dtype?: DType;
-  /** The worst sink that its values were seen to reach, and of equals the first. */
-  readonly reaches?: Sink;
-  /** The op in which its NaN ended, where it is only that op's result that reaches the sink. */
-  readonly decides?: GraphNode;
-}
+export type { Origin };
 
 /** What became of a run's origins. Each list holds a node once, in order of execution. */
 export interface Verdict {
@@ -356,12 +339,6 @@ export class RunTracker {
         for (const origin of decision.origins) this.onHarm?.(origin, sink);
     }
   }
-}
-
-function originAt(event: OpEvent, how: Origin["how"], value: Value, slot: number, variable?: string): Origin {
-  const { run, index, node, frame, thread } = event;
-  const [counts, size, dtype] = [badCountsOf(value), isAbsent(value) ? undefined : value.size, dtypeOf(value)];
-  return { run, index, node, frame, thread, how, slot, variable, counts, size, dtype };
 }
 
 function containerIn(value: Value): Resource | undefined {

@@ -1,4 +1,4 @@
-import type { SourceLocation } from "./backend.js";
+import type { SourceLocation } from "./sources.js";
 
 export function isNotebook(program: unknown): program is string {
   return typeof program === "string" && /\.ipynb$/i.test(program);

@@ -4,7 +4,7 @@ import type { LineSpan } from "../formats/model.js";
 import { printGraph } from "../formats/text/print.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { GraphDef, NodeDef } from "../graph/messages.js";
-import type { LineBinding, SourceFile, SourceLocation, Sources } from "./backend.js";
+import type { LineBinding, SourceFile, SourceLocation, Sources } from "./sources.js";
 
 /** Nodes in the text of their graph: the file itself if it is text, and generated text otherwise. */
 export class GraphSources implements Sources {

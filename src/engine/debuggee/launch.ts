@@ -20,12 +20,12 @@ export interface Defaults {
   fittedFeeds?: string[];
 }
 
-/** Where a back end sends text while it runs. */
 export interface Task {
   update(message: string): void;
   end(): void;
 }
 
+/** Where a back end sends text while it runs. */
 export interface Output {
   /** What the debugged program writes. */
   program(text: string, stream: "stdout" | "stderr"): void;

@@ -2,7 +2,7 @@
 import type { LineSpan, OpEvent } from "../graph/events.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { Value } from "../tensor/value.js";
-import type { SourceLocation } from "./backend.js";
+import type { SourceLocation } from "./sources.js";
 
 /** `.name`, or `[key]`. */
 export type Member = { readonly attribute: string } | { readonly item: string | number };

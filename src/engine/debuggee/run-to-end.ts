@@ -8,13 +8,13 @@ export interface Outcome {
 }
 
 /** Runs a program to its end with no debugging. */
-export async function runToEnd(source: EventSource, signal?: AbortSignal): Promise<Outcome> {
+export async function runToEnd(source: EventSource): Promise<Outcome> {
   let lastRun: RunEnd | undefined;
   let failure: OpEvent | undefined;
   const note = (event: DebugEvent): void => {
     if (event.kind === "runEnd") lastRun = event;
     else if (event.status === "failed") failure = event;
   };
-  await readEvents(source, note, signal);
+  await readEvents(source, note);
   return { lastRun, failure };
 }

@@ -1,7 +1,6 @@
 /** Models whose variables get their values from memory, and files that hold nothing but weights. */
+import { graphDef, nodeDef, RESTORE_SCOPE } from "../graph/build.js";
 import { Graph } from "../graph/graph.js";
-import type { GraphDef, NodeDef } from "../graph/messages.js";
-import { buildMessage, graphSchema } from "../graph/schema.js";
 import { shapeToProto } from "../graph/tensor-proto.js";
 import { UserError } from "../support/errors.js";
 import { formatBytes } from "../support/wording.js";
@@ -11,16 +10,6 @@ import { bareModel } from "./bare-model.js";
 import type { Model, ModelFormat, Weights } from "./model.js";
 
 const MAX_WEIGHTS_BYTES = 2 ** 32;
-const SETUP_SCOPE = "tensorstep_restore";
-
-export function nodeDef(name: string, op: string, input: readonly string[] = [], attr: object = {}): NodeDef {
-  return buildMessage(graphSchema("NodeDef"), { name, op, input, attr });
-}
-
-export function graphDef(node: readonly NodeDef[]): GraphDef {
-  // Early producers meant an unknown shape by a scalar's.
-  return { ...buildMessage<GraphDef>(graphSchema("GraphDef"), { versions: { producer: 1000 } }), node: [...node] };
-}
 
 export function checkWeightsSize(bytes: number, file: string): void {
   if (bytes <= MAX_WEIGHTS_BYTES) return;
@@ -32,16 +21,16 @@ const dtypeAttr = ({ dtype }: Tensor): object => ({ dtype: { type: DTYPES[dtype]
 /** The model with a run that assigns each weight to the variable of its name. */
 export function withWeights(model: Model, weights: Weights): Model {
   const nodes = [...weights].flatMap(([name, weight]) => [
-    nodeDef(`${SETUP_SCOPE}/${name}/value`, "Placeholder", [], dtypeAttr(weight)),
+    nodeDef(`${RESTORE_SCOPE}/${name}/value`, "Placeholder", [], dtypeAttr(weight)),
     nodeDef(
-      `${SETUP_SCOPE}/${name}/Assign`,
+      `${RESTORE_SCOPE}/${name}/Assign`,
       "AssignVariableOp",
-      [name, `${SETUP_SCOPE}/${name}/value`],
+      [name, `${RESTORE_SCOPE}/${name}/value`],
       dtypeAttr(weight),
     ),
   ]);
-  const feeds = new Map([...weights].map(([name, weight]) => [`${SETUP_SCOPE}/${name}/value`, weight]));
-  const targets = [...weights.keys()].map((name) => `${SETUP_SCOPE}/${name}/Assign`);
+  const feeds = new Map([...weights].map(([name, weight]) => [`${RESTORE_SCOPE}/${name}/value`, weight]));
+  const targets = [...weights.keys()].map((name) => `${RESTORE_SCOPE}/${name}/Assign`);
   const { def } = model.graph;
   return {
     ...model,

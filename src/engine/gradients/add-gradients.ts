@@ -1,3 +1,4 @@
+import { Names } from "../graph/build.js";
 import { UserError } from "../support/errors.js";
 import { type Endpoint, formatEndpoint, Graph, nodeLabel, parseEndpoint } from "../graph/graph.js";
 import { inferTypes } from "../graph/inference/index.js";
@@ -6,7 +7,7 @@ import { postOrder } from "../graph/walk.js";
 import { isFloat } from "../tensor/dtype.js";
 import { plural } from "../support/wording.js";
 import { Backpropagation, type Seed } from "./backpropagate.js";
-import { Builder, Names, type Operation, type Term } from "./builder.js";
+import { Builder, type Operation, type Term } from "./builder.js";
 import { dataAncestors, inlineCalls } from "./inline.js";
 
 export interface GraphWithGradients {

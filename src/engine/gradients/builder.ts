@@ -1,11 +1,11 @@
 import { Attrs } from "../graph/attrs.js";
+import { attrValue, Names } from "../graph/build.js";
 import type { AttrValue, NodeDef } from "../graph/messages.js";
 import { type AttrSignature, opSignature, type OpSignature } from "../graph/ops/op-registry.js";
 import { portsOf } from "../graph/ports.js";
-import { buildMessage, graphSchema } from "../graph/schema.js";
 import { tensorToProto } from "../graph/tensor-proto.js";
 import { type DType, DTYPES } from "../tensor/dtype.js";
-import { type PartialShape, sameShape, type Shape } from "../tensor/shape.js";
+import { isFullShape, type PartialShape, sameShape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** A tensor of a graph. Each tensor has one such object. */
@@ -30,27 +30,6 @@ export type Operand = Term | number | readonly number[];
 
 /** Those that the op does not declare are dropped, so a forward op's attributes can be handed on whole. */
 export type AttrSettings = Readonly<Record<string, AttrValue | boolean | number | string>>;
-
-export function attrValue(fields: object): AttrValue {
-  return buildMessage(graphSchema("AttrValue"), fields);
-}
-
-/** Gives out names as TensorFlow does: `Mul`, `Mul_1`, `Mul_2`. */
-export class Names {
-  private readonly counts = new Map<string, number>();
-
-  constructor(taken: Iterable<string> = []) {
-    for (const name of taken) this.counts.set(name, 1);
-  }
-
-  fresh(wanted: string): string {
-    let count = this.counts.get(wanted) ?? 0;
-    let name = wanted;
-    while (this.counts.has(name)) name = `${wanted}_${count++}`;
-    this.counts.set(wanted, count).set(name, 1);
-    return name;
-  }
-}
 
 /** Makes nodes, and fills in their type and count attributes from their inputs. */
 export class Builder {
@@ -147,7 +126,7 @@ export class Builder {
 
   /** Sums a gradient over the axes along which `input` was broadcast to make `output`. */
   unbroadcast(gradient: Term, input: Term, output?: Term): Term {
-    if (isKnown(input.shape) && isKnown(output?.shape) && sameShape(input.shape, output.shape)) return gradient;
+    if (isFullShape(input.shape) && isFullShape(output?.shape) && sameShape(input.shape, output.shape)) return gradient;
     const shape = this.shape(input);
     const axes = this.op("BroadcastGradientArgs", [shape, this.shape(gradient)]);
     return this.op("Reshape", [this.op("Sum", [gradient, axes]), shape]);
@@ -156,10 +135,6 @@ export class Builder {
 
 function isTerm(operand: Operand): operand is Term {
   return typeof operand === "object" && "name" in operand;
-}
-
-function isKnown(shape: PartialShape): shape is Shape {
-  return shape?.every((size) => size >= 0) === true;
 }
 
 function encode(setting: AttrSettings[string], { type }: AttrSignature): AttrValue {

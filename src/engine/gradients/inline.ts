@@ -1,3 +1,4 @@
+import { attrValue, Names } from "../graph/build.js";
 import { UnsupportedError } from "../support/errors.js";
 import { FLOW_ROLES, type FlowRole, isPlaceholder, isPlumbing } from "../graph/control-flow.js";
 import { outputPortsOf } from "../graph/defaults.js";
@@ -5,7 +6,6 @@ import { type Endpoint, formatEndpoint, type FunctionBody, Graph, type GraphNode
 import type { AttrValue, NodeDef } from "../graph/messages.js";
 import { postOrder } from "../graph/walk.js";
 import { DTYPES } from "../tensor/dtype.js";
-import { attrValue, Names } from "./builder.js";
 
 const MAX_NESTING = 50;
 const MAX_NODES = 1_000_000;

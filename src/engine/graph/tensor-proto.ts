@@ -2,7 +2,7 @@ import protobuf from "protobufjs";
 import { OpError, UnsupportedError } from "../support/errors.js";
 import { bytesOfTensor, tensorFromBytes } from "../tensor/bytes.js";
 import { type DType, dtypeOfCode, DTYPES, lanesOf } from "../tensor/dtype.js";
-import { formatShape, type PartialShape, type Shape, sizeOf } from "../tensor/shape.js";
+import { formatShape, isFullShape, type PartialShape, type Shape, sizeOf } from "../tensor/shape.js";
 import { copyEntries } from "../tensor/copy.js";
 import { type Handle, Tensor } from "../tensor/tensor.js";
 import { bytesOf, byteStringOf } from "../tensor/text.js";
@@ -102,7 +102,7 @@ export function listedValues(dtype: DType, proto: TensorProto): Tensor {
 
 /** A short list repeats its last value, an empty one means zeros, and a long one is cut, all as in TensorFlow. */
 function repeatLast(listed: Tensor, shape: Shape): Tensor {
-  if (listed.size === sizeOf(shape) && shape.every((size) => size >= 0)) return listed.reshape(shape);
+  if (listed.size === sizeOf(shape) && isFullShape(shape)) return listed.reshape(shape);
   const result = Tensor.zeros(listed.dtype, shape);
   if (listed.size === 0) {
     if (DTYPES[listed.dtype].kind !== "handle") return result;

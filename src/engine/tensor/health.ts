@@ -49,10 +49,10 @@ export function totalBad({ nan, posInf, negInf }: BadCounts): number {
   return nan + posInf + negInf;
 }
 
-/** The row-major position of the first element from `start` on that is not finite, or -1. */
-export function findBad(tensor: Tensor, start = 0): number {
+/** The row-major position of the first element that is not finite, or -1. */
+export function findBad(tensor: Tensor): number {
   if (!hasInfOrNan(tensor)) return -1;
   const [data, lanes] = [tensor.numbers, lanesOf(tensor.dtype)];
-  for (let i = start * lanes; i < data.length; i++) if (!Number.isFinite(data[i])) return Math.floor(i / lanes);
+  for (let i = 0; i < data.length; i++) if (!Number.isFinite(data[i])) return Math.floor(i / lanes);
   return -1;
 }

@@ -17,6 +17,10 @@ export function sameShape(a: Shape, b: Shape): boolean {
   return true;
 }
 
+export function isFullShape(shape: PartialShape): shape is Shape {
+  return shape?.every((size) => size >= 0) ?? false;
+}
+
 export function fitsShape(shape: Shape, declared: PartialShape): boolean {
   if (!declared) return true;
   return shape.length === declared.length && declared.every((size, axis) => size < 0 || size === shape[axis]);

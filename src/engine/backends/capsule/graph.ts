@@ -1,3 +1,4 @@
+import { Names } from "../../graph/build.js";
 import { type Frame, type OpEvent } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import type { NodeDef } from "../../graph/messages.js";
@@ -34,7 +35,7 @@ export class CapsuleGraph {
   readonly madeFor = new Map<OpEvent, string[]>();
   /** Op types that the embedded executor lacks. Their outputs are fed. */
   readonly unsupported = new Set<string>();
-  private readonly names = new Set<string>();
+  private readonly names = new Names();
   private readonly producers = new Map<Value, string>();
   private readonly makers = new Map<Value, string>();
   private readonly handles = new Map<string, string>();
@@ -157,10 +158,7 @@ export class CapsuleGraph {
   }
 
   private add(wanted: string, op: string, input: string[], attr: object): string {
-    const base = wanted.replace(/[^\w./>-]/g, "_");
-    let name = base;
-    for (let count = 1; this.names.has(name); count++) name = `${base}_${count}`;
-    this.names.add(name);
+    const name = this.names.fresh(wanted.replace(/[^\w./>-]/g, "_"));
     this.nodes.push({ name, op, input, attr });
     return name;
   }

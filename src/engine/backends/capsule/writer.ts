@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { writeWhole } from "../../formats/drafts.js";
 import { isInside, statIfThere } from "../../formats/files.js";
 import { fileKey } from "../../formats/same-file.js";
+import { PRODUCER } from "../../graph/build.js";
 import { graphSchema } from "../../graph/schema.js";
 import { listOf } from "../../support/wording.js";
 import {
@@ -21,9 +22,6 @@ import { PythonWriter } from "./python-writer.js";
 import type { Python } from "../../debuggee/python.js";
 import type { ScriptSources } from "../script/sources.js";
 import type { Trace } from "../script/trace.js";
-
-/** A GraphDef version from after the last change in what an attribute means. */
-const PRODUCER = 1000;
 
 /** A capsule holds the user's data. */
 const OWNER_ONLY = { folder: 0o700, file: 0o600 };

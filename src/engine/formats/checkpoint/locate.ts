@@ -16,7 +16,7 @@ const stateSchema = defineMessages(`
 `);
 
 /** What a file's name is without `.index`, `.meta` or `.data-00000-of-00001`. */
-export function prefixOf(path: string): string {
+function prefixOf(path: string): string {
   return path.replace(FILE_SUFFIX, "");
 }
 

@@ -1,9 +1,9 @@
 /** Finds, reads or makes the part of a graph that restores its variables. */
+import { nodeDef, RESTORE_SCOPE } from "../../graph/build.js";
 import { traitsOf } from "../../graph/ops/op-traits.js";
 import { UserError } from "../../support/errors.js";
 import { type Body, type Endpoint, formatEndpoint, Graph, type GraphNode, parseEndpoint } from "../../graph/graph.js";
 import type { NodeDef } from "../../graph/messages.js";
-import { buildMessage, graphSchema } from "../../graph/schema.js";
 import { tensorToProto } from "../../graph/tensor-proto.js";
 import { DTYPES } from "../../tensor/dtype.js";
 import type { PartialShape } from "../../tensor/shape.js";
@@ -20,7 +20,6 @@ export interface SaverDef {
 const RESTORE_OPS = new Set(["Restore", "RestoreSlice", "RestoreV2"]);
 const VARIABLE_OPS = new Set(["Variable", "VariableV2", "VarHandleOp"]);
 const CALL_OPS = new Set(["PartitionedCall", "StatefulPartitionedCall"]);
-const ADDED_SCOPE = "tensorstep_restore";
 
 /** A body, and the call that it is seen through. */
 interface Scope {
@@ -122,8 +121,8 @@ export function addSaver(graph: Graph): { graph: Graph; saver: SaverDef } {
   }
   const added: NodeDef[] = [];
   const add = (name: string, op: string, input: string[], attr: object = {}): string => {
-    added.push(buildMessage(graphSchema("NodeDef"), { name: `${ADDED_SCOPE}/${name}`, op, input, attr }));
-    return `${ADDED_SCOPE}/${name}`;
+    added.push(nodeDef(`${RESTORE_SCOPE}/${name}`, op, input, attr));
+    return `${RESTORE_SCOPE}/${name}`;
   };
   const addStrings = (name: string, value: Tensor): string =>
     add(name, "Const", [], { dtype: { type: DTYPES.string.code }, value: { tensor: tensorToProto(value) } });

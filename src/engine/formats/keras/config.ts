@@ -1,11 +1,11 @@
 /** Reads the layers of a Keras model from its configuration, in the forms of Keras 2, Keras 3 and TF.js. */
+import { nodeDef } from "../../graph/build.js";
 import type { NodeDef } from "../../graph/messages.js";
 import { shapeToProto } from "../../graph/tensor-proto.js";
 import { UserError } from "../../support/errors.js";
 import { type DType, DTYPES } from "../../tensor/dtype.js";
 import type { Signature, SignatureTensor } from "../model.js";
 import { isObject, type JsonObject } from "../tfjs/json.js";
-import { nodeDef } from "../weights-model.js";
 
 export interface Layer {
   readonly name: string;

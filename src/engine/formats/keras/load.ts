@@ -1,6 +1,7 @@
 /** Opens a Keras file as its layers and weights. That needs no Python, and runs nothing that the file holds. */
 import { dirname, join } from "node:path";
 import Zip from "adm-zip";
+import { graphDef } from "../../graph/build.js";
 import { UserError } from "../../support/errors.js";
 import { formatBytes } from "../../support/wording.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -9,7 +10,7 @@ import { decodeText, foldersOf, MAX_FILE_BYTES, readWholeFile, statIfThere } fro
 import type { KerasKind, Model, Weights } from "../model.js";
 import { isObject, type JsonObject, parseJson } from "../tfjs/json.js";
 import { readWeights as readTfjsWeights } from "../tfjs/weights.js";
-import { graphDef, weightsModel } from "../weights-model.js";
+import { weightsModel } from "../weights-model.js";
 import { type Layer, layerGraph, readLayer } from "./config.js";
 import type { Hdf5 } from "./hdf5.js";
 import { namedWeights } from "./weight-names.js";

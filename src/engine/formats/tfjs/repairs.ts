@@ -1,7 +1,7 @@
 /** Turns the converter's graphs, which only TF.js has to run, into ones that TensorFlow's rules hold for. */
+import { attrValue } from "../../graph/build.js";
 import { parseEndpoint } from "../../graph/graph.js";
-import type { AttrValue, FunctionDef, GraphDef, NodeDef } from "../../graph/messages.js";
-import { buildMessage, graphSchema } from "../../graph/schema.js";
+import type { FunctionDef, GraphDef, NodeDef } from "../../graph/messages.js";
 import { DTYPES } from "../../tensor/dtype.js";
 
 const FUSED_OPS = new Set([
@@ -11,10 +11,6 @@ const FUSED_OPS = new Set([
   "FusedDepthwiseConv2dNative",
 ]);
 const INITIALIZER_SCOPE = "modelInitializer";
-
-function attrValue(fields: object): AttrValue {
-  return buildMessage(graphSchema("AttrValue"), fields);
-}
 
 export function allNodes(def: GraphDef): NodeDef[] {
   return [...def.node, ...(def.library?.function ?? []).flatMap((fn) => fn.node_def)];

@@ -1,7 +1,7 @@
 /** Turns a subgraph's operators and tensors into nodes. A node is named after the first tensor that it makes. */
+import { nodeDef } from "../../graph/build.js";
 import { type Endpoint, formatEndpoint } from "../../graph/graph.js";
 import type { NodeDef } from "../../graph/messages.js";
-import { buildMessage, graphSchema } from "../../graph/schema.js";
 import { UserError } from "../../support/errors.js";
 import { DTYPES, isInteger } from "../../tensor/dtype.js";
 import { rawRange } from "../../tensor/quantized.js";
@@ -111,7 +111,7 @@ export class SubgraphNodes {
       ...(isPlain ? {} : quantizationOf(outputs)),
       _other_outputs: { list: { s: names.slice(1).map((text) => Buffer.from(text)) } },
     };
-    this.nodes.push(buildMessage(graphSchema("NodeDef"), { name, op, input, attr }));
+    this.nodes.push(nodeDef(name, op, input, attr));
     return name;
   }
 }

@@ -1,5 +1,5 @@
 import type { DType } from "../../tensor/dtype.js";
-import { formatShape, type PartialShape, type Shape, sizeOf } from "../../tensor/shape.js";
+import { formatShape, isFullShape, type PartialShape, type Shape, sizeOf } from "../../tensor/shape.js";
 import type { Attrs } from "../attrs.js";
 
 /** The elements of a small integer tensor, in row-major order. Some may be unknown, as in the Shape of a batch. */
@@ -49,7 +49,7 @@ export function unknownDimensions(rank: number | undefined): number[] | undefine
 }
 
 export function knownSize(shape: PartialShape): number | undefined {
-  return shape?.every((size) => size >= 0) ? sizeOf(shape) : undefined;
+  return isFullShape(shape) ? sizeOf(shape) : undefined;
 }
 
 export function knownValues({ values }: TensorType): number[] | undefined {

@@ -52,7 +52,7 @@ export function operandShapes(failure: OpEvent, isFree: readonly boolean[]): Sha
 }
 
 /** The sizes that the op met, which a graph may need without declaring them. */
-export function sizesMet(failure: OpEvent): number[] {
+function sizesMet(failure: OpEvent): number[] {
   const sizes = [...shapesOf(failure).flat(), ...(reshapeTarget(failure) ?? []), elementsWanted(failure) ?? 1];
   return [...new Set(sizes.filter((size) => size > 1))].slice(0, MAX_SIZES_MET);
 }
