@@ -46,7 +46,7 @@ export class RecordedBackend implements Backend {
   private memory = new Memory();
   private nextPosition = 0;
   private current: (Bookmark & { readonly run: RecordedRun }) | undefined;
-  private events: Generator<DebugEvent, void> | undefined;
+  private events: Iterator<DebugEvent, void> | undefined;
   /** Reads the next run, and tells whether there is one. */
   private beginning: Work<boolean> | undefined;
   private hasNewInterest = false;
@@ -220,7 +220,7 @@ export class RecordedBackend implements Backend {
     this.latest.clear();
     const skimmed = this.maySkim && !this.memory.variables.some(isBad) ? run.skim?.(this.memory) : undefined;
     this.isSkimmed = skimmed !== undefined;
-    this.events = skimmed ?? run.play(this.memory);
+    this.events = skimmed ? [skimmed].values() : run.play(this.memory);
     return true;
   }
 

@@ -1,6 +1,6 @@
 import type { RunRequest, Sources } from "../../debuggee/backend.js";
 import type { Damage } from "../../formats/dump/records.js";
-import type { DebugEvent } from "../../graph/events.js";
+import type { DebugEvent, RunEnd } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";
 import type { Output } from "../../debuggee/launch.js";
 import { plural, withCommas } from "../../support/wording.js";
@@ -16,7 +16,7 @@ export interface RecordedRun {
   /** Its events in data-flow order, the last a `runEnd`. It can be played any number of times. */
   play(memory: Memory): Generator<DebugEvent, void>;
   /** Only its `runEnd`, at a fraction of the cost. It is offered where nothing in the run can be a reason to stop. */
-  skim?(memory: Memory): Generator<DebugEvent, void>;
+  skim?(memory: Memory): RunEnd;
 }
 
 /** A dump as a series of runs. */

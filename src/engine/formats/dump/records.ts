@@ -1,5 +1,5 @@
 /** TFRecord files: `uint64 length, uint32 crc(length), data, uint32 crc(data)`, over and over. */
-import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { crc32cOfRange, maskCrc } from "../crc32c.js";
 import { fileError, MAX_FILE_BYTES, requireRegularFile } from "../files.js";
 
@@ -122,9 +122,9 @@ export class RecordReader {
       const stats = statSync(this.path, { throwIfNoEntry: false });
       if (!stats) return false;
       requireRegularFile(stats, action);
-      file = openSync(this.path, "r");
-      this.fileSize = fstatSync(file).size;
+      this.fileSize = stats.size;
       if (offset + length > this.fileSize) return false;
+      file = openSync(this.path, "r");
       const wanted = Math.min(Math.max(length, WINDOW_BYTES), this.fileSize - offset);
       if (this.window.length < wanted) {
         this.window = Buffer.allocUnsafeSlow(wanted);

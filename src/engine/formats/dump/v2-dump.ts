@@ -9,7 +9,7 @@ import { entriesIn } from "../files.js";
 import { V2_FILE } from "./locate.js";
 import { type Damage, RecordReader } from "./records.js";
 import { jobsAmong } from "./v2-job.js";
-import { type DebugEventMessage, decodeDebugEvent, eventsIn } from "./v2-messages.js";
+import { type DebugEventMessage, decodeDebugEvent, eventsIn, timeOf } from "./v2-messages.js";
 import { V2Stacks } from "./v2-stacks.js";
 
 export interface TracedGraph {
@@ -233,7 +233,7 @@ function lastWriteIn({ prefix, startTime }: FileSet, suffixes: readonly string[]
   for (const suffix of suffixes) {
     const tail = new RecordReader(`${prefix}.${suffix}`, () => {});
     tail.position = Math.max(0, (statSync(tail.path, { throwIfNoEntry: false })?.size ?? 0) - TAIL_BYTES);
-    for (const event of eventsIn(tail)) time = Math.max(time, event.wall_time);
+    while (tail.next()) time = Math.max(time, timeOf(tail) ?? 0);
   }
   return time;
 }

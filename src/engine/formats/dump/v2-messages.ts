@@ -73,11 +73,18 @@ export interface DebugEventMessage {
   } | null;
 }
 
+const WALL_TIME_TAG = 0x09;
+
 let debugEventType: protobuf.Type | undefined;
 
 /** Its byte fields are views of the record. */
 export function decodeDebugEvent({ data }: { readonly data: Uint8Array }): DebugEventMessage {
   return decodeMessage((debugEventType ??= debugEventSchema("DebugEvent")), data);
+}
+
+/** An event's `wall_time`, if that is its first field, as TensorFlow writes it. */
+export function timeOf({ view, start, end }: RecordReader): number | undefined {
+  return end - start > 8 && view.getUint8(start) === WALL_TIME_TAG ? view.getFloat64(start + 1, true) : undefined;
 }
 
 /** From the reader's position to the end of what has been written. */

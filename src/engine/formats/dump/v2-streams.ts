@@ -1,18 +1,21 @@
 /** The two large files of a Debugger V2 file set: what ran eagerly, and what ran inside graphs. */
 import protobuf from "protobufjs";
 import { numberOf } from "../../graph/messages.js";
-import { absent, NOT_RECORDED, type Value } from "../../tensor/value.js";
+import { absent, isBad, NOT_RECORDED, type Summary, type Value } from "../../tensor/value.js";
+import { BytePattern } from "./byte-pattern.js";
 import type { RecordReader } from "./records.js";
 import { type FileSet, keptLocation, MAX_OUTPUTS, type Probe, type TracedGraph, type V2Dump } from "./v2-dump.js";
-import { type DebugEventMessage, decodeDebugEvent } from "./v2-messages.js";
-import { MODES, summaryIn, valueIn } from "./v2-values.js";
+import { type DebugEventMessage, decodeDebugEvent, timeOf } from "./v2-messages.js";
+import { FLOAT64, MODES, summaryAt, tellingEntriesOf, valueIn } from "./v2-values.js";
 
 export interface Trace {
   readonly probe: Probe;
   /** In seconds. */
   readonly time: number;
   readonly offset: number;
-  /** Absent for a whole tensor, which stays in the file until `tracedValue` is asked. */
+  /** If so, its value is a summary that shows no Inf or NaN, or says nothing. */
+  readonly isHealthy: boolean;
+  /** For `tracedValue`. A healthy one may be shared with other traces. A whole tensor stays in the file. */
   readonly value: Value | undefined;
 }
 
@@ -31,24 +34,17 @@ export interface Execution {
 }
 
 const GONE = absent("no longer in the dump");
-const TAGS = { wallTime: 0x09, trace: 0x52, tensor: 0x2a, dtype: 0x08, content: 0x22 };
-const FLOAT64 = 2;
+const TAGS = { trace: 0x52, tensor: 0x2a, dtype: 0x08, content: 0x22 };
 
 interface KnownProbe {
   readonly probe: Probe;
   /** The bytes in front of its traces' tensors. */
-  readonly key: DataView;
+  readonly key: BytePattern;
   /** What came after it the last time. A graph's ops mostly run in the same order, and comparing beats looking up. */
   successor: KnownProbe | undefined;
-}
-
-function isAt(key: DataView, view: DataView, start: number, end: number): boolean {
-  const length = key.byteLength;
-  if (start + length > end) return false;
-  let at = 0;
-  for (; at + 4 <= length; at += 4) if (key.getInt32(at, true) !== view.getInt32(start + at, true)) return false;
-  for (; at < length; at++) if (key.getUint8(at) !== view.getUint8(start + at)) return false;
-  return true;
+  /** Its last healthy summary, which mostly is its next one too, and the bytes that it was read from. */
+  healthy: Summary | undefined;
+  readonly healthyBytes: BytePattern;
 }
 
 /** One file's records, in order. Whole tensors are left in the file, and read again when they are wanted. */
@@ -82,15 +78,15 @@ export class TraceStream extends Stream<Trace> {
   /** By the bytes in front of a trace's tensor, which name its graph, op, slot and mode. */
   private readonly probes = new Map<string, KnownProbe>();
   private latest: KnownProbe | undefined;
-  private readonly vector = new Float64Array(16);
   private fields = protobuf.Reader.create(Buffer.alloc(0));
 
   constructor(dump: V2Dump, set: FileSet) {
     super(dump, set, "graph_execution_traces");
   }
 
-  tracedValue({ value, offset, probe }: Trace): Value {
-    if (value) return value;
+  /** Each tensor is an object of its own, since values are known by their identity. */
+  tracedValue({ value, isHealthy, offset, probe }: Trace): Value {
+    if (value) return isHealthy && value !== NOT_RECORDED ? { ...(value as Summary) } : value;
     const trace = this.eventAt(offset)?.graph_execution_trace;
     return trace ? valueIn(probe.mode, trace.tensor_proto) : GONE;
   }
@@ -98,64 +94,85 @@ export class TraceStream extends Stream<Trace> {
   /** There are millions of traces, nearly all of a tensor that was met before, so those are not made into messages. */
   protected readonly decode = (records: RecordReader): Trace => {
     const { window, view, start, end, offset } = records;
-    if (this.fields.buf !== window) this.fields = protobuf.Reader.create(window);
-    const { fields } = this;
-    let key: string | undefined;
-    let known: KnownProbe | undefined;
-    if (window[start] === TAGS.wallTime && window[start + 9] === TAGS.trace) {
-      fields.pos = start + 10;
-      fields.uint32();
-      const keyStart = fields.pos;
-      const expected = this.latest?.successor;
-      if (expected && isAt(expected.key, view, keyStart, end)) {
-        known = expected;
-        fields.pos += expected.key.byteLength;
-      } else if (this.skipTo(TAGS.tensor, end)) {
-        key = window.toString("latin1", keyStart, fields.pos);
-        known = this.probes.get(key);
-        if (this.latest) this.latest.successor = known;
-      }
-    }
+    const time = timeOf(records);
+    if (time === undefined || window[start + 9] !== TAGS.trace) return this.decodeWhole(records);
+    let keyStart = start + 11;
+    while (keyStart < end && window[keyStart - 1] >= 0x80) keyStart++;
+    const expected = this.latest?.successor;
+    const known = expected?.key.isAt(view, keyStart, end) ? expected : this.lookUp(records, keyStart);
     this.latest = known;
-    if (known) {
-      const { probe } = known;
-      const time = view.getFloat64(start + 1, true);
-      if (probe.mode === MODES.FULL_TENSOR) return { probe, time, offset, value: undefined };
-      const value = probe.mode === MODES.NO_TENSOR ? NOT_RECORDED : this.summaryHere(probe.mode, view, end);
-      if (value) return { probe, time, offset, value };
-    }
+    if (!known) return this.decodeWhole(records);
+    const { probe, healthy } = known;
+    const tensorStart = keyStart + known.key.length;
+    if (healthy && known.healthyBytes.isAt(view, tensorStart, end))
+      return { probe, time, offset, isHealthy: true, value: healthy };
+    if (probe.mode === MODES.FULL_TENSOR) return traceOf(probe, time, offset, undefined);
+    const value = probe.mode === MODES.NO_TENSOR ? NOT_RECORDED : this.summaryOf(known, records, tensorStart);
+    return value ? traceOf(probe, time, offset, value) : this.decodeWhole(records);
+  };
+
+  private decodeWhole(records: RecordReader): Trace {
     const { wall_time: time, graph_execution_trace: trace } = decodeDebugEvent(records);
     if (!trace) throw new TypeError("The record is no trace");
     const probe = this.dump.probe(trace);
-    if (key !== undefined) {
-      const bytes = Uint8Array.from(Buffer.from(key, "latin1"));
-      this.probes.set(key, { probe, key: new DataView(bytes.buffer), successor: undefined });
-    }
     const value = probe.mode === MODES.FULL_TENSOR ? undefined : valueIn(probe.mode, trace.tensor_proto);
-    return { probe, time, offset, value };
-  };
+    return traceOf(probe, time, records.offset, value);
+  }
 
-  /** Leaves the reader just after the tag. */
-  private skipTo(wanted: number, end: number): boolean {
-    const { fields } = this;
-    while (fields.pos < end) {
-      const tag = fields.uint32();
-      if (tag === wanted) return true;
-      fields.skipType(tag & 7);
+  /** `undefined` for a trace with no tensor. */
+  private lookUp(records: RecordReader, keyStart: number): KnownProbe | undefined {
+    const fields = this.fieldsAt(records, keyStart);
+    if (!skipTo(fields, TAGS.tensor, records.end)) return undefined;
+    const name = records.window.toString("latin1", keyStart, fields.pos);
+    let known = this.probes.get(name);
+    if (!known) {
+      const key = BytePattern.of(records.view, keyStart, fields.pos);
+      const { probe } = this.decodeWhole(records);
+      known = { probe, key, successor: undefined, healthy: undefined, healthyBytes: new BytePattern() };
+      this.probes.set(name, known);
     }
-    return false;
+    if (this.latest) this.latest.successor = known;
+    return known;
   }
 
-  private summaryHere(mode: number, view: DataView, recordEnd: number): Value | undefined {
-    const { fields, vector } = this;
+  /** `undefined` unless the tensor is a packed float64 vector. */
+  private summaryOf(known: KnownProbe, records: RecordReader, tensorStart: number): Value | undefined {
+    const { mode } = known.probe;
+    const fields = this.fieldsAt(records, tensorStart);
     const end = fields.uint32() + fields.pos;
-    if (end > recordEnd || fields.uint32() !== TAGS.dtype || fields.uint32() !== FLOAT64) return undefined;
-    if (!this.skipTo(TAGS.content, end)) return undefined;
-    const length = fields.uint32() / 8;
-    if (length > vector.length || fields.pos + 8 * length > end) return undefined;
-    for (let i = 0; i < length; i++) vector[i] = view.getFloat64(fields.pos + 8 * i, true);
-    return summaryIn(mode, vector, length);
+    if (end > records.end || fields.uint32() !== TAGS.dtype || fields.uint32() !== FLOAT64) return undefined;
+    if (!skipTo(fields, TAGS.content, end)) return undefined;
+    const bytes = fields.uint32();
+    if (fields.pos + bytes > end) return undefined;
+    const value = summaryAt(mode, records.view, fields.pos, bytes);
+    if (value.kind === "summary" && !isBad(value)) {
+      known.healthy = value;
+      known.healthyBytes.take(records.view, tensorStart, fields.pos + 8 * tellingEntriesOf(mode, bytes / 8));
+    }
+    return value;
   }
+
+  private fieldsAt({ window }: RecordReader, position: number): protobuf.Reader {
+    if (this.fields.buf !== window) this.fields = protobuf.Reader.create(window);
+    this.fields.pos = position;
+    return this.fields;
+  }
+}
+
+function traceOf(probe: Probe, time: number, offset: number, value: Value | undefined): Trace {
+  const isHealthy =
+    value === NOT_RECORDED || ((value as Summary | undefined)?.kind === "summary" && !isBad(value as Summary));
+  return { probe, time, offset, isHealthy, value };
+}
+
+/** Leaves the reader just after the tag. */
+function skipTo(fields: protobuf.Reader, wanted: number, end: number): boolean {
+  while (fields.pos < end) {
+    const tag = fields.uint32();
+    if (tag === wanted) return true;
+    fields.skipType(tag & 7);
+  }
+  return false;
 }
 
 export class ExecutionStream extends Stream<Execution> {
@@ -175,8 +192,9 @@ export class ExecutionStream extends Stream<Execution> {
     if (!execution || execution.output_tensor_ids.length > MAX_OUTPUTS)
       throw new TypeError("The record is no execution");
     const mode = execution.tensor_debug_mode;
-    const location = keptLocation(execution.code_location);
-    if (!this.locations.has(location)) this.locations.set(location, location);
+    const given = keptLocation(execution.code_location);
+    let location = this.locations.get(given);
+    if (location === undefined) this.locations.set(given, (location = given));
     this.dump.modes.add(mode);
     return {
       time,
@@ -186,7 +204,7 @@ export class ExecutionStream extends Stream<Execution> {
       graph: execution.graph_id ? this.dump.graph(execution.graph_id) : undefined,
       inputIds: execution.input_tensor_ids.map(numberOf),
       outputIds: execution.output_tensor_ids.map(numberOf),
-      location: this.locations.get(location) ?? location,
+      location,
       values: mode === MODES.FULL_TENSOR ? undefined : execution.tensor_protos.map((proto) => valueIn(mode, proto)),
     };
   };

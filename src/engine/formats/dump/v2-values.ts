@@ -15,13 +15,16 @@ export const MODES = {
 } as const;
 
 const MAX_SHAPE_RANK = 6;
+export const FLOAT64 = 2;
+/** No summary is longer. */
+const entries = new Float64Array(16);
 
 export function modeName(mode: number): string {
   return Object.entries(MODES).find(([, code]) => code === mode)?.[0] ?? `mode ${mode}`;
 }
 
 /** Reads the float64 vector of a mode that keeps no elements. Its first entry is the tensor's id. */
-export function summaryIn(mode: number, vector: ArrayLike<number>, length = vector.length): Summary | Absent {
+function summaryIn(mode: number, vector: ArrayLike<number>, length = vector.length): Summary | Absent {
   switch (mode) {
     case MODES.CURT_HEALTH:
       if (length !== 2) return DAMAGED;
@@ -47,8 +50,23 @@ export function summaryIn(mode: number, vector: ArrayLike<number>, length = vect
   }
 }
 
+/** The same for a vector of `bytes` bytes in a record. */
+export function summaryAt(mode: number, view: DataView, start: number, bytes: number): Summary | Absent {
+  const length = bytes / 8;
+  for (let i = 0; i + 1 <= length && i < entries.length; i++) entries[i] = view.getFloat64(start + 8 * i, true);
+  return summaryIn(mode, entries, length);
+}
+
+/** How many of a vector's first entries decide its summary. FULL_HEALTH goes on to count the finite elements by sign. */
+export function tellingEntriesOf(mode: number, length: number): number {
+  return mode === MODES.FULL_HEALTH ? 8 : length;
+}
+
 export function valueIn(mode: number, proto: TensorProto | null | undefined): Value {
   if (!proto || proto.dtype === 0 || mode === MODES.NO_TENSOR) return NOT_RECORDED;
+  const content = proto.tensor_content;
+  if (mode !== MODES.FULL_TENSOR && proto.dtype === FLOAT64 && content.length > 0)
+    return summaryAt(mode, new DataView(content.buffer), content.byteOffset, content.length);
   const tensor = tensorIn(proto);
   if (mode === MODES.FULL_TENSOR || !(tensor instanceof Tensor)) return tensor;
   return tensor.dtype === "float64" || tensor.dtype === "float32" ? summaryIn(mode, tensor.numbers) : DAMAGED;

@@ -14,11 +14,12 @@ import { type GraphNode, makeNode } from "../../../graph/graph.js";
 import type { GraphDef, NodeDef } from "../../../graph/messages.js";
 import { buildMessage, graphSchema } from "../../../graph/schema.js";
 import { dtypeOfCode, isInexact } from "../../../tensor/dtype.js";
+import { Tensor } from "../../../tensor/tensor.js";
 import type { Value } from "../../../tensor/value.js";
 import { listOf, plural, printable } from "../../../support/wording.js";
 import { runSync, type Work } from "../../../support/work.js";
 import { type FlatRecord, orderFirings } from "../../recorded/flat-order.js";
-import { FlatPlan } from "../../recorded/flat-plan.js";
+import { FlatPlan, type Vertex } from "../../recorded/flat-plan.js";
 import { FlatPlayer, type FlatRun } from "../../recorded/flat-run.js";
 import type { Notices, RecordedRun, Recording } from "../../recorded/recording.js";
 import { hasCarryingOutput, lightened } from "../../recorded/unseen.js";
@@ -26,6 +27,10 @@ import { requestOf } from "./request.js";
 
 /** A run's files are written within moments of each other, so a longer silence means that it is over. */
 const SETTLED_MS = 2000;
+/** The look-ahead and each step back play a run again, so this much of its values is kept. */
+const KEPT_BYTES = 32 * 2 ** 20;
+/** What a value takes besides its elements. */
+const VALUE_BYTES = 512;
 
 /** One `Session.run`. A folder holds several if they were all given the same URL. */
 interface RunPlace {
@@ -240,17 +245,31 @@ export class V1Recording implements Recording, Sources {
 
   /** Of the debug ops that watched a tensor, only the most telling is read. */
   private recordsOf(files: readonly folders.TensorFile[], plan: FlatPlan): FlatRecord[] {
-    const worth = ({ debugOp }: folders.TensorFile): number => DEBUG_OPS.indexOf(debugOp) >>> 0;
-    const keyOf = ({ device, node, slot }: folders.TensorFile): string => `${device} ${node}:${slot}`;
-    const best = new Map<string, number>();
-    for (const file of files) best.set(keyOf(file), Math.min(worth(file), best.get(keyOf(file)) ?? Infinity));
-    return files.flatMap((file) => {
-      const vertex = plan.vertex(file.node, this.devices.indexOf(file.device));
-      if (!vertex || worth(file) !== best.get(keyOf(file))) return [];
+    const vertices = files.map(({ node, device }) => plan.vertex(node, this.devices.indexOf(device)));
+    const worths = files.map(({ debugOp }) => DEBUG_OPS.indexOf(debugOp) >>> 0);
+    const best = new Map<Vertex | undefined, number[]>(vertices.map((vertex) => [vertex, []]));
+    const bestBySlot = (index: number): number[] => best.get(vertices[index]) as number[];
+    files.forEach(({ slot }, i) => (bestBySlot(i)[slot] = Math.min(worths[i], bestBySlot(i)[slot] ?? Infinity)));
+    const budget = { bytes: KEPT_BYTES };
+    return files.flatMap((file, index) => {
+      const vertex = vertices[index];
+      if (!vertex || worths[index] !== bestBySlot(index)[file.slot]) return [];
       if (file.debugOp === "DebugNanCount") this.blind.add("DebugNanCount counts NaN only, so Inf was not recorded.");
-      const read = (): Value => this.unlessDamaged(() => watchedValueIn(file)) ?? DAMAGED;
-      return [{ vertex, slot: file.slot, time: file.timestamp, read: () => lightened(read(), read) }];
+      return { vertex, slot: file.slot, time: file.timestamp, read: this.readerOf(file, budget) };
     });
+  }
+
+  private readerOf(file: folders.TensorFile, budget: { bytes: number }): () => Value {
+    const load = (): Value => this.unlessDamaged(() => watchedValueIn(file)) ?? DAMAGED;
+    let kept: Value | undefined;
+    return () => {
+      if (kept) return kept;
+      const value = lightened(load(), load);
+      const bytes = VALUE_BYTES + (value instanceof Tensor ? value.byteLength : 0);
+      if (value === DAMAGED || bytes > budget.bytes) return value;
+      budget.bytes -= bytes;
+      return (kept = value);
+    };
   }
 
   private mutedIn(debugGraphs: readonly (GraphDef | undefined)[]): Set<string> {

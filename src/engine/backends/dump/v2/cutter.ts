@@ -220,8 +220,14 @@ function splitRuns(traces: Trace[], called: TracedGraph | undefined, direction: 
 }
 
 function hasRepeat(traces: readonly Trace[], graph: TracedGraph | undefined): boolean {
-  const isSeen = new Uint8Array(graph?.probeCount ?? 0);
-  return traces.some(({ probe }) => probe.op.graph === graph && isSeen[probe.index]++ > 0);
+  const isSeen = new Array<boolean>(graph?.probeCount ?? 0);
+  for (let at = 0; at < traces.length; at++) {
+    const { op, index } = traces[at].probe;
+    if (op.graph !== graph) continue;
+    if (isSeen[index]) return true;
+    isSeen[index] = true;
+  }
+  return false;
 }
 
 /** TensorFlow 1 builds a loop, its constants too, in the name scope of its Enter ops. */

@@ -3,7 +3,6 @@ import { statSync } from "node:fs";
 import { type TracedGraph, V2Dump } from "../../../formats/dump/v2-dump.js";
 import { isCall, type Trace } from "../../../formats/dump/v2-streams.js";
 import { modeName, MODES } from "../../../formats/dump/v2-values.js";
-import type { DebugEvent } from "../../../graph/events.js";
 import type { GraphNode } from "../../../graph/graph.js";
 import { isElementwise } from "../../../graph/ops/op-traits.js";
 import { isBad, type Value } from "../../../tensor/value.js";
@@ -31,6 +30,7 @@ const OMISSIONS: Readonly<Record<number, string>> = {
   [MODES.FULL_HEALTH]:
     "records each float tensor's type, size and counts of Inf and NaN: no elements, and no other types.",
 };
+const NO_ACTIVATIONS = new Pool(new Map());
 const SEEING_MODES: readonly number[] = [MODES.CURT_HEALTH, MODES.CONCISE_HEALTH, MODES.FULL_HEALTH, MODES.FULL_TENSOR];
 
 export function describeMode(mode: number): string | undefined {
@@ -132,7 +132,7 @@ export class V2Recording implements Recording {
     for (const execution of cut.executions) this.plans.ofExecution(execution);
     const { traceStream, executionStream } = cutter;
     const valueOf = (trace: Trace): Value =>
-      trace.value ?? lightened(traceStream.tracedValue(trace), () => traceStream.tracedValue(trace));
+      lightened(traceStream.tracedValue(trace), () => traceStream.tracedValue(trace));
     const eager: EagerContext = {
       valuesOf: (execution) =>
         executionStream
@@ -140,27 +140,17 @@ export class V2Recording implements Recording {
           .map((value, slot) => lightened(value, () => executionStream.valuesOf(execution)[slot])),
       variableName: (id) => `#${id}${extent.worker > 0 ? ` of worker ${extent.worker}` : ""}`,
     };
-    const play = (played: Cut, memory: Memory): Generator<DebugEvent, void> => {
-      const pool = new Pool(activationsOf(played.traces, cut.isHeadless));
-      const stage = new Stage(
-        position,
-        extent.worker,
-        cut.isHeadless,
-        this.plans,
-        pool,
-        memory,
-        valueOf,
-        this.variables,
-      );
-      return new RunPlayer(stage, played, eager).play();
+    const playerOf = (pool: Pool, memory: Memory): RunPlayer => {
+      const { plans, variables } = this;
+      const stage = new Stage(position, extent.worker, cut.isHeadless, plans, pool, memory, valueOf, variables);
+      return new RunPlayer(stage, cut, eager);
     };
-    // The eager ops are still gone through, since later runs use their outputs.
-    const skim: RecordedRun["skim"] = (memory) => onlyEnds(play({ ...cut, traces: [] }, memory));
+    const skim: RecordedRun["skim"] = (memory) => playerOf(NO_ACTIVATIONS, memory).skim();
     // V8 would keep a function that is assigned to a property, and with it all the traces, until a full collection.
     return {
       number: position,
       hasTraces: cut.traces.length > 0 && !cut.isHeadless,
-      play: (memory) => play(cut, memory),
+      play: (memory) => playerOf(new Pool(activationsOf(cut.traces, cut.isHeadless)), memory).play(),
       skim: this.isRoutine(cut, position) ? skim : undefined,
     };
   }
@@ -169,8 +159,9 @@ export class V2Recording implements Recording {
   private isRoutine({ traces, executions }: Cut, position: number): boolean {
     let isRoutine = position > 0 && executions.every(({ values }) => values && !values.some(isBad));
     let last: TracedGraph | undefined;
-    for (const { probe, value } of traces) {
-      if (!value || isBad(value)) isRoutine = false;
+    for (let at = 0; at < traces.length; at++) {
+      const { probe, isHealthy } = traces[at];
+      if (!isHealthy) isRoutine = false;
       if (probe.op.graph === last) continue;
       last = probe.op.graph;
       if (!this.firstRuns.has(last)) this.firstRuns.set(last, position);
@@ -209,10 +200,6 @@ export class V2Recording implements Recording {
     if (sentence) this.notices.tell(sentence);
     this.modesTold = this.dump.modes.size;
   }
-}
-
-function* onlyEnds(events: Iterable<DebugEvent>): Generator<DebugEvent, void> {
-  for (const event of events) if (event.kind === "runEnd") yield event;
 }
 
 /** An op that makes floats from floats and was never traced, in a graph that did run. */

@@ -2,7 +2,7 @@
 import type { TracedGraph } from "../../../formats/dump/v2-dump.js";
 import { type Execution, isCall } from "../../../formats/dump/v2-streams.js";
 import { badCountsOf, isAbsent, isBad, NOT_RECORDED, type Value } from "../../../tensor/value.js";
-import type { DebugEvent, Frame, NamedValue, OpEvent } from "../../../graph/events.js";
+import type { DebugEvent, Frame, NamedValue, OpEvent, RunEnd } from "../../../graph/events.js";
 import { type FlatRecord, orderFirings } from "../../recorded/flat-order.js";
 import { FlatPlayer } from "../../recorded/flat-run.js";
 import { NO_VALUES, suspectsIn } from "../../recorded/unseen.js";
@@ -17,7 +17,7 @@ const MASK_MAKERS = /^(Fill|Select|SelectV2|PadV2|MatrixDiagV\d|BroadcastTo)$/;
 /** The same whether the run is played or skimmed. */
 const END_INDEX = Number.MAX_SAFE_INTEGER - 1;
 
-const MAX_WORKERS = 2 ** 12;
+const IDS_PER_WORKER = 2 ** 41;
 
 export interface EagerContext {
   valuesOf(execution: Execution): readonly Value[];
@@ -35,7 +35,7 @@ export class RunPlayer {
   ) {}
 
   *play(): Generator<DebugEvent, void> {
-    const { stage, cut } = this;
+    const { cut } = this;
     const hasCall = cut.executions.some(isCall);
     for (const execution of cut.executions) {
       if (isCall(execution)) {
@@ -49,7 +49,21 @@ export class RunPlayer {
     }
     yield* this.playStrays(isDatasetFunction);
     yield* this.playStrays(() => true);
-    yield { kind: "runEnd", run: stage.run, index: END_INDEX, fetches: this.fetches, unfollowed: [...stage.loose] };
+    yield this.end();
+  }
+
+  /** Goes straight to the end. The eager ops and calls are still gone through, since later runs use their outputs. */
+  skim(): RunEnd {
+    for (const execution of this.cut.executions) {
+      if (isCall(execution)) this.endCall(execution, this.argumentsOf(execution), undefined);
+      else this.compute(execution);
+    }
+    return this.end();
+  }
+
+  private end(): RunEnd {
+    const { run, loose } = this.stage;
+    return { kind: "runEnd", run, index: END_INDEX, fetches: this.fetches, unfollowed: [...loose] };
   }
 
   private inputsOf({ inputIds }: Execution, isHandle: (input: number) => boolean): Value[] {
@@ -60,9 +74,9 @@ export class RunPlayer {
     return inputs;
   }
 
-  /** Each worker counts its tensors from 0. */
+  /** Each worker counts its tensors from 0. A map is fastest with keys that differ in their low bits. */
   private keyOf(id: number): number {
-    return id * MAX_WORKERS + this.stage.thread;
+    return id + this.stage.thread * IDS_PER_WORKER;
   }
 
   private keep({ outputIds }: Execution, outputs: readonly Value[]): void {
@@ -98,13 +112,19 @@ export class RunPlayer {
     return event;
   }
 
+  private argumentsOf(call: Execution): Value[] {
+    const parameters = call.graph && this.stage.plans.ofFunction(call.graph).parameters;
+    const fits = parameters?.length === call.inputIds.length;
+    return this.inputsOf(call, (input) => fits && parameters[input].isHandle);
+  }
+
   private *call(execution: Execution): Generator<OpEvent, void> {
     const { stage } = this;
-    const { graph, inputIds, outputIds } = execution;
+    const { graph, inputIds } = execution;
     const facts = stage.plans.ofExecution(execution);
     const plan = graph && stage.plans.ofFunction(graph);
     const fits = plan?.parameters.length === inputIds.length;
-    const inputs = this.inputsOf(execution, (input) => fits && plan.parameters[input].isHandle);
+    const inputs = this.argumentsOf(execution);
     const hasTraces = this.cut.traces.some(({ probe }) => !isDatasetFunction(probe.op.graph));
     const frame = stage.frame(plan?.name ?? execution.type, undefined, facts, inputs);
     let outcome: Outcome | undefined;
@@ -114,7 +134,13 @@ export class RunPlayer {
       outcome = yield* new FunctionPlayer(stage, activation, frame, given).play();
     }
     yield* this.playStrays(() => true, Infinity, frame);
+    yield this.endCall(execution, inputs, outcome);
+  }
 
+  private endCall(execution: Execution, inputs: readonly Value[], outcome: Outcome | undefined): OpEvent {
+    const { stage } = this;
+    const { outputIds } = execution;
+    const facts = stage.plans.ofExecution(execution);
     const recorded = this.recordedOutputs(execution);
     const results = outcome?.results.length === outputIds.length ? outcome.results : NO_VALUES;
     const outputs = outputIds.map((_, slot) => {
@@ -131,7 +157,7 @@ export class RunPlayer {
     stage.lose(outputs.filter(isAbsent).flatMap(suspectsIn));
     this.keep(execution, outputs);
     outputs.forEach((value, slot) => this.fetches.push({ name: `${facts.node.name}:${slot}`, value }));
-    yield event;
+    return event;
   }
 
   /** Plays the activations whose callers are not known. */
