@@ -3,7 +3,9 @@ import { EmbeddedBackend } from "../backends/embedded/backend.js";
 import { type Job, prepareJob } from "../backends/embedded/job.js";
 import { TensorNames } from "../backends/embedded/tensor-names.js";
 import { openReplay } from "../backends/dump/open.js";
+import { isScript } from "../backends/script/choose.js";
 import type { Backend } from "../debuggee/backend.js";
+import { loadModel } from "../formats/load-model.js";
 import { UserError } from "../support/errors.js";
 import { type DumpLocation, locateDump } from "../formats/dump/locate.js";
 import { loadRunnable } from "../backends/embedded/runnable.js";
@@ -12,7 +14,13 @@ import { inlineCalls } from "../gradients/inline.js";
 import { isVariable } from "../graph/control-flow.js";
 import { INIT_RUN } from "../graph/events.js";
 import { formatEndpoint } from "../graph/graph.js";
-import { hasWatches, type LaunchConfiguration, nameUnusedKeys, type Output } from "../debuggee/launch.js";
+import {
+  hasWatches,
+  historyBudgetOf,
+  type LaunchConfiguration,
+  nameUnusedKeys,
+  type Output,
+} from "../debuggee/launch.js";
 import { looksLikeKeras } from "../formats/keras/looks-like.js";
 import { scriptFromDump } from "./dump-script.js";
 import { matchingJob, pairOutputs } from "./matching-job.js";
@@ -50,15 +58,16 @@ export async function openSides(
     string,
     string,
   ];
-  const script = paths.find((path) => /\.py$/i.test(path));
-  if (script) throw new UserError(`${basename(script)} is a script. Compare a dump of it, or a model that it saved.`);
+  for (const path of paths) {
+    if (await isScript(path))
+      throw new UserError(`${basename(path)} is a script. Compare a dump of it, or a model that it saved.`);
+  }
   const dumps = paths.map((path) => locateDump(path));
   const [isDumpA, isDumpB] = dumps.map(Boolean);
   const kind = isDumpA && isDumpB ? "dump" : paths.some(looksLikeKeras) ? "Keras file" : "model";
   nameUnusedKeys({ ...config, compareWith: pathOfB }, kind, output);
-  const historyBudget = config.historyBudgetMB === undefined ? undefined : config.historyBudgetMB * 2 ** 20;
   const start = (job: Job, side: number): Promise<EmbeddedBackend> =>
-    EmbeddedBackend.open(job, side === 0 ? output : SILENCE, { historyBudget, signal });
+    EmbeddedBackend.open(job, side === 0 ? output : SILENCE, { historyBudget: historyBudgetOf(config), signal });
   const openDump = (side: number, to = output): Promise<Backend> =>
     openReplay(dumps[side] as DumpLocation, { program: paths[side] }, to, false, signal);
   const unlabelled = { names, outputPairs: new Map(), outputLabels: new Map() };
@@ -69,7 +78,7 @@ export async function openSides(
     const { job, dumpRuns } = await repeatDump(
       await openDump(dumpSide, SILENCE),
       locateDump(paths[dumpSide])?.format === "Debugger V2 dump",
-      paths[modelSide],
+      await load(paths[modelSide], config, signal),
       config,
       output,
     );
@@ -80,7 +89,7 @@ export async function openSides(
       : { ...unlabelled, a: model, b: dump, runOfB: (run) => dumpRuns[run] };
   }
 
-  const [modelA, modelB] = [await load(paths[0], config), await load(paths[1], config)];
+  const [modelA, modelB] = [await load(paths[0], config, signal), await load(paths[1], config, signal)];
   // The flags may suit only one of the two, as when a frozen graph is compared with its SavedModel.
   const hasSignature = (model: Model): boolean => model.signatures.has(config.signature ?? "");
   const configFor = (model: Model): LaunchConfiguration =>
@@ -102,11 +111,11 @@ export async function openSides(
 async function repeatDump(
   dump: Backend,
   isOfFunctions: boolean,
-  path: string,
+  model: Model,
   config: LaunchConfiguration,
   output: Output,
 ): Promise<{ job: Job; dumpRuns: number[] }> {
-  let job = await prepareJob(await load(path, config), config);
+  let job = await prepareJob(model, config);
   if (isOfFunctions) {
     // Only the top level can be fed, and such a dump lacks the inputs, so its values must go in further on.
     const graph = inlineCalls(
@@ -126,8 +135,8 @@ async function repeatDump(
 }
 
 /** A checkpoint goes to each model that has variables. */
-async function load(path: string, { checkpoint, ...settings }: LaunchConfiguration): Promise<Model> {
-  const model = await loadRunnable(path, settings);
-  const takesCheckpoint = checkpoint !== undefined && model.graph.nodes.some(({ op }) => isVariable(op));
-  return takesCheckpoint ? loadRunnable(path, { ...settings, checkpoint }) : model;
+async function load(path: string, config: LaunchConfiguration, signal?: AbortSignal): Promise<Model> {
+  const bare = config.checkpoint === undefined ? undefined : await loadModel(path, { signal });
+  const takesCheckpoint = bare?.kerasKind !== undefined || bare?.graph.nodes.some(({ op }) => isVariable(op));
+  return loadRunnable(path, takesCheckpoint ? config : { ...config, checkpoint: undefined }, { signal });
 }

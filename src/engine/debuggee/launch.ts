@@ -106,6 +106,11 @@ export function hasWatches({ watches, dumpRoot, debugUrls }: LaunchConfiguration
   return Boolean(watches?.length || dumpRoot || debugUrls?.length);
 }
 
+/** In bytes. */
+export function historyBudgetOf({ historyBudgetMB }: LaunchConfiguration): number | undefined {
+  return historyBudgetMB === undefined ? undefined : historyBudgetMB * 2 ** 20;
+}
+
 /** Tells the user what was chosen for them. */
 export function describeDefaults(defaults: Defaults): string[] {
   const { signature, fetches, targets, init, generatedFeeds, fittedFeeds } = defaults;

@@ -107,9 +107,10 @@ export function entriesIn(folder: string): Dirent[] {
   }
 }
 
-/** Whether these are the first bytes of the stand-in that Git leaves where a large file was not fetched. */
-export function isGitLfsPointer(start: Uint8Array): boolean {
-  return byteStringOf(start.subarray(0, 64)).startsWith("version https://git-lfs.");
+/** Git leaves such a stand-in where a large file was not fetched. `wanted` is what the file should hold. */
+export function refuseGitLfsPointer(start: Uint8Array, file: string, wanted: string): void {
+  if (!byteStringOf(start.subarray(0, 64)).startsWith("version https://git-lfs.")) return;
+  throw new UserError(`${file} is a Git LFS pointer, not ${wanted}. Fetch the real file with \`git lfs pull\`.`);
 }
 
 /** Follows the symbolic links in as much of the path as exists. A checkpoint's prefix, for one, is no file. */

@@ -8,7 +8,7 @@ import { formatBytes, listOf, printable } from "../support/wording.js";
 import { runAsync } from "../support/work.js";
 import { byteStringOf } from "../tensor/text.js";
 import { bareModel, type ProtoFile } from "./bare-model.js";
-import { decodeText, isGitLfsPointer, readFileStart, readWholeFile, statIfThere } from "./files.js";
+import { decodeText, readFileStart, readWholeFile, refuseGitLfsPointer, statIfThere } from "./files.js";
 import type { Model } from "./model.js";
 import { binaryFormatOf } from "./wire.js";
 
@@ -38,9 +38,7 @@ export async function loadModel(path: string, options: LoadOptions = {}): Promis
   if (await namesCheckpoint(file)) return loadCheckpoint(file, options.signal);
   const start = await readFileStart(file, "model", SNIFFED_BYTES);
   if (start.length === 0) throw new UserError(`${file} is empty. Save or copy the model again.`);
-  if (isGitLfsPointer(start)) {
-    throw new UserError(`${file} is a Git LFS pointer, not the model itself. Fetch that with \`git lfs pull\`.`);
-  }
+  refuseGitLfsPointer(start, file, "the model");
   if (byteStringOf(start.subarray(4, 8)) === "TFL3") {
     if (options.checkpoint !== undefined)
       throw new UserError(`${file} holds its own weights, and takes no checkpoint.`);

@@ -174,6 +174,17 @@ describe("a cut or damaged file", () => {
     );
   });
 
+  it.each([
+    ["data.npz", undefined],
+    ["data.npy", undefined],
+    ["data.csv", undefined],
+    ["photo.png", "DT_STRING"],
+  ])("that Git LFS did not fetch is named so, as %s", async (name, type) => {
+    const files = { [name]: "version https://git-lfs.github.com/spec/v1\nsize 12\n" };
+    for (const feeds of [name, { x: name }])
+      expect(await refusal(() => feed({ x: [[], type] }, feeds, files))).toContain("git lfs pull");
+  });
+
   it("of a kind with no decoder is named", async () => {
     expect(await refusal(() => fromFile("RIFF....WEBPVP8 "))).toContain("a WebP image. Save it as PNG or JPEG.");
     expect(await refusal(() => fromFile(""))).toContain("empty");

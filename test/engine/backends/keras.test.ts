@@ -5,6 +5,8 @@ import fc from "fast-check";
 import { strToU8, unzipSync, zipSync } from "fflate";
 import { describe, expect, it } from "vitest";
 import { loadRunnable } from "../../../src/engine/backends/embedded/runnable.js";
+import { Comparison } from "../../../src/engine/compare/comparison.js";
+import { openSides } from "../../../src/engine/compare/sides.js";
 import type { LaunchConfiguration } from "../../../src/engine/debuggee/launch.js";
 import { looksLikeKeras } from "../../../src/engine/formats/keras/looks-like.js";
 import { loadModel } from "../../../src/engine/formats/load-model.js";
@@ -126,6 +128,14 @@ describe.skipIf(!python)("through Python", { timeout: 180_000 }, () => {
     }));
 
   it("a TF.js layers model of Keras 2 does too", () => expectAnswers("legacy", { program: "tfjs" }));
+
+  it("a comparison gives its checkpoint to a file that has only the layers", async () => {
+    const program = scratchFile("layers.json", unzipSync(bytesOf("spoiled.keras"))["config.json"]);
+    const config = { program, checkpoint: "spoiled.weights.h5", python, cwd };
+    const sides = await openSides(config, "spoiled.keras", { program() {}, notice() {} });
+    const tally = await new Comparison(sides, {}).compareAll();
+    expect(tally.summary()).toMatch(/^No difference in/);
+  });
 
   /** The spoiled model with one more layer. */
   function withLayer(layer: object) {

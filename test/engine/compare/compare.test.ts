@@ -244,3 +244,15 @@ describe("compareWith", () => {
     expect([await editor.node(), await editor.evaluate("other[0]")]).toEqual(["kept", "-1"]);
   });
 });
+
+it.each(["train.py", "prices.ipynb"])("says what to compare in place of %s", async (name) => {
+  const [script, model] = [name, "normalize.pbtxt"].map((file) => join(ROOT, "examples", file));
+  await expect(compare({ program: model }, script)).rejects.toThrow(`${name} is a script. Compare a dump of it`);
+});
+
+it("stops loading the two models when it is cancelled", async () => {
+  const broken = scratchFile("long.pbtxt", `${placeholder("x", [2]).repeat(1000)} node {`);
+  const cancelled = AbortSignal.abort();
+  const opening = openSides({ program: broken }, broken, { program() {}, notice() {} }, cancelled);
+  await expect(opening).rejects.toBe(cancelled.reason);
+});

@@ -1,4 +1,10 @@
-import { hasWatches, type LaunchConfiguration, nameUnusedKeys, type Output } from "../../debuggee/launch.js";
+import {
+  hasWatches,
+  historyBudgetOf,
+  type LaunchConfiguration,
+  nameUnusedKeys,
+  type Output,
+} from "../../debuggee/launch.js";
 import type { Model } from "../../formats/model.js";
 import { listOf, printable } from "../../support/wording.js";
 import { isBad } from "../../tensor/value.js";
@@ -11,7 +17,7 @@ export async function openEmbedded(
   output: Output,
   options: RunnableOptions = {},
 ): Promise<EmbeddedBackend> {
-  const historyBudget = config.historyBudgetMB === undefined ? undefined : config.historyBudgetMB * 2 ** 20;
+  const historyBudget = historyBudgetOf(config);
   const { signal } = options;
   const job = await loadJob(config, options);
   nameUnusedKeys(config, job.model.contents ? "Keras file" : "model", output);

@@ -3,7 +3,7 @@ import { messageOf, OpError, UserError } from "../../support/errors.js";
 import { formatBytes } from "../../support/wording.js";
 import type { Work } from "../../support/work.js";
 import { crc32c } from "../crc32c.js";
-import { fileError, isGitLfsPointer, MAX_FILE_BYTES, requireRegularFile } from "../files.js";
+import { fileError, MAX_FILE_BYTES, refuseGitLfsPointer, requireRegularFile } from "../files.js";
 
 const POINTER_BYTES = 64;
 /** A few milliseconds of reading and checking. */
@@ -25,9 +25,7 @@ export class CheckpointFile {
     } catch (error) {
       throw fileError(this.action, error);
     }
-    if (isGitLfsPointer(this.read(0, Math.min(this.size, POINTER_BYTES)))) {
-      throw new UserError(`${name} is a Git LFS pointer, not the checkpoint's data. Fetch that with \`git lfs pull\`.`);
-    }
+    refuseGitLfsPointer(this.read(0, Math.min(this.size, POINTER_BYTES)), name, "the checkpoint's data");
   }
 
   requireRange(offset: number, length: number): void {

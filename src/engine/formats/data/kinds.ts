@@ -28,7 +28,6 @@ const UNREAD_SIGNS: readonly [string, RegExp][] = [
   ["compressed sound. Save it as WAV.", /^(ID3\p{Cc}|OggS|fLaC|\xff[\xfb\xf3\xf2])/u],
   ["a spreadsheet. Save the sheet as CSV.", /^(\xd0\xcf|PK\p{Cc}.*(\[Content_Types\]|xl\/|docProps\/|mimetype))/su],
   ["a Python pickle, which is never opened. Save the array with numpy.save.", /^\x80\p{Cc}/u],
-  ["a Git LFS pointer, not the data itself. Fetch that with `git lfs pull`.", /^version https:\/\/git-lfs\./],
   ["UTF-16 text. Save it as UTF-8.", /^(\xff\xfe|\xfe\xff)/],
 ];
 

@@ -6,7 +6,7 @@ import { type DType, DTYPES } from "../../tensor/dtype.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { formatBytes, listOf, printable } from "../../support/wording.js";
-import { confine, isGitLfsPointer, MAX_FILE_BYTES, readWholeFile, statIfThere } from "../files.js";
+import { confine, MAX_FILE_BYTES, readWholeFile, refuseGitLfsPointer, statIfThere } from "../files.js";
 import { isObject } from "./json.js";
 
 interface WeightSpec {
@@ -96,11 +96,7 @@ async function readGroup(paths: readonly string[], file: string, folders: readon
   let filled = 0;
   for (const shard of shards) {
     const content = await readWholeFile(shard, "weight file");
-    if (isGitLfsPointer(content)) {
-      throw new UserError(
-        `${shard} is a Git LFS pointer, not the weights themselves. Fetch them with \`git lfs pull\`.`,
-      );
-    }
+    refuseGitLfsPointer(content, shard, "the weights");
     bytes.set(content.subarray(0, total - filled), filled);
     filled = Math.min(total, filled + content.length);
   }

@@ -2,7 +2,7 @@
 import { basename, resolve } from "node:path";
 import { type DataKind, dataKindOf } from "../../../formats/data/kinds.js";
 import type { Table } from "../../../formats/data/table.js";
-import { decodeText, readWholeFile, statIfThere } from "../../../formats/files.js";
+import { decodeText, readWholeFile, refuseGitLfsPointer, statIfThere } from "../../../formats/files.js";
 import { decodeNpy } from "../../../formats/npy.js";
 import type { TensorSpec } from "../../../graph/tensor-spec.js";
 import { OpError, UserError } from "../../../support/errors.js";
@@ -41,6 +41,7 @@ export class DataFile {
   /** `what` names the file's role in messages. */
   static async open(path: string, what: string): Promise<DataFile> {
     const bytes = await readWholeFile(path, what);
+    refuseGitLfsPointer(bytes, path, "the data");
     // NumPy's readers have the better words for a damaged file of theirs.
     const claimed = ({ ".npy": "array", ".npz": "arrays" } as Record<string, DataKind>)[path.slice(-4).toLowerCase()];
     const kind = dataKindOf(bytes);
