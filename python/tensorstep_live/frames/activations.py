@@ -35,8 +35,11 @@ class Activation(NamedTuple):
 
 
 def cursors_from(frame: FrameType | None) -> Iterator[Cursor]:
+    """Those that `activations` looks at. This runs for each op of a graph, where most frames are TensorFlow's."""
     while frame is not None:
-        yield Cursor(frame, frame.f_lasti, frame.f_lineno or frame.f_code.co_firstlineno)
+        code = frame.f_code
+        if stacks.role_of(code.co_filename) is not None or code.co_name == tf_internals.GRAPH_TRACER:
+            yield Cursor(frame, frame.f_lasti, frame.f_lineno or code.co_firstlineno)
         frame = frame.f_back
 
 
@@ -82,7 +85,7 @@ def activations(cursors: Iterable[Cursor], within_graph: bool = False) -> Iterat
                 yield Activation(cursor, taken, None, within_graph and _spans_a_graph(taken))
         elif within_graph and code.co_name == tf_internals.GRAPH_TRACER:
             return
-        elif layer is not None and code.co_filename.endswith(tf_internals.LAYER_RUNNER_FILES):
+        elif layer is not None and stacks.role_of(code.co_filename) == "runner":
             yield layer
             layer = None
         elif stacks.is_layer_call(code):

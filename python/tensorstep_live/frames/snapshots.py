@@ -214,7 +214,7 @@ def release_locals(frame: types.FrameType | None) -> None:
     """
     while frame is not None and sys.version_info < (3, 13):
         code = frame.f_code
-        if code.co_flags & inspect.CO_OPTIMIZED and stacks.role_of(code.co_filename) is not None:
+        if code.co_flags & inspect.CO_OPTIMIZED and stacks.role_of(code.co_filename) in ("user", "layer"):
             names = frame.f_locals
             # It is held by the frame, by `names` and as the argument, unless the script has it from `locals()`.
             if sys.getrefcount(names) <= 3:

@@ -1,6 +1,6 @@
 """
-Follows the user's lines in one thread, with `sys.settrace`. That slows all of Python, so it is on only while a graph is
-being built, while the user steps, and while a breakpoint may be on a line that no graph holds.
+Follows the user's lines in one thread. That slows Python, so it is on only while a graph is being built, while the user
+steps, and while a breakpoint may be on a line that no graph holds.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from ..model import stacks
 from . import graph_lines
 from .activations import Activation, activations, cursors_from, frames_of, has_own_lines, line_of
 from .places import Place
+from .python_hooks import python_hooks
 from .snapshots import Freezer, release_locals
 from .syntax import Statement, Vocabulary, source_of
 
@@ -73,25 +74,26 @@ class Tracer:
 
     @property
     def is_on(self) -> bool:
-        return sys.gettrace() is self._call_hook
+        return python_hooks.hook is self._call_hook
 
     def start(self) -> None:
         """Takes up the frames that are running already, too."""
         if self.is_on:
             return
-        if sys.gettrace() is not None:
+        if python_hooks.is_taken:
             return self._stops.tell("Another tool is tracing Python, so TensorStep cannot stop at the ends of lines.")
         self._progress.clear()
         self._events_left = _EVENTS_BETWEEN_REVIEWS
+        running: list[FrameType] = []
         for activation in activations(cursors_from(sys._getframe(1))):
             followed = [frame for frame in activation.frames if has_own_lines(frame)]
-            for frame in followed:
-                frame.f_trace = self._frame_hook
+            running += followed
             if followed:
                 self._take_up(activation, followed[-1])
-        sys.settrace(self._call_hook)
+        python_hooks.start(self._call_hook, running, self._frame_hook)
 
     def review_soon(self) -> None:
+        python_hooks.include_next_calls()
         self._events_left = 0
 
     def note_graph_op(self, op: Any) -> None:
@@ -125,7 +127,7 @@ class Tracer:
         try:
             if role == "user":
                 return self._frame_hook if has_own_lines(frame) else None
-            return self._frame_hook if frame.f_code.co_name == "__call__" and self._enters_layer(frame) else None
+            return self._frame_hook if stacks.is_layer_call(frame.f_code) and self._enters_layer(frame) else None
         except Exception as error:
             return self._report(error)
 
@@ -137,7 +139,7 @@ class Tracer:
         return True
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
-        self._events_left -= 1
+        self._events_left -= python_hooks.weight_of_line
         if self._events_left < 0 and not self._review(frame):
             return None
         try:
@@ -155,7 +157,7 @@ class Tracer:
         self._events_left = _EVENTS_BETWEEN_REVIEWS
         if self._stops.needs_tracing() or (graph is not None and graph.building_function):
             return True
-        sys.settrace(None)
+        python_hooks.stop()
         self._progress.clear()
         self._last_eager_op = None
         release_locals(frame.f_back)

@@ -86,10 +86,15 @@ def is_converted(file: str) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def role_of(file: str) -> str | None:
-    """`user` for the user's code and what AutoGraph made of it, and `layer` for the file in which Keras calls one."""
+    """
+    `user` for the user's code and what AutoGraph made of it, `layer` for the file in which Keras calls one, and
+    `runner` for those in which it runs a model's layers.
+    """
     if not is_library(_converted[file][0] if file in _converted else file):
         return "user"
-    return "layer" if file.endswith(tf_internals.LAYER_FILES) else None
+    if file.endswith(tf_internals.LAYER_FILES):
+        return "layer"
+    return "runner" if file.endswith(tf_internals.LAYER_RUNNER_FILES) else None
 
 
 def is_users(file: str) -> bool:
@@ -156,7 +161,7 @@ def current_context(start: FrameType | None = None) -> Context:
         elif name == "_gradient_function":
             attrs = frame.f_locals.get("attr_tuple")
             forward = getattr(attrs, "forward", attrs)
-        elif may_be_in_layer and is_layer_call(frame.f_code):
+        elif name == "__call__" and may_be_in_layer and is_layer_call(frame.f_code):
             own = frame.f_locals.get("self")
             may_be_in_layer = is_built_in(own)
             layer = own if may_be_in_layer else layer
