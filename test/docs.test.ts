@@ -60,14 +60,31 @@ it("describes every launch key", async () => {
   await expectGenerated("launch.md", ["| Key, flag | For | Meaning |", "| --- | --- | --- |", ...rows].join("\n"));
 });
 
-it("has no link to a file that is not there", () => {
-  const pages = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => join("docs", name))].filter((page) =>
-    page.endsWith(".md"),
+it("has no link to a file or heading that is not there", () => {
+  const prose = (page: string) => readFileSync(join(ROOT, page), "utf8").replace(/```[^]*?```/g, "");
+  const anchorsOf = (page: string) =>
+    [...prose(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const pages = ["README.md", "CHANGELOG.md", ...readdirSync(join(ROOT, "docs")).map((name) => join("docs", name))];
+  const links = pages
+    .filter((page) => page.endsWith(".md"))
+    .flatMap((page) =>
+      [
+        ...prose(page)
+          .replace(/`[^`\n]*`/g, "")
+          .matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g),
+      ].map(([, path, anchor]) => ({
+        target: path ? join(dirname(page), path) : page,
+        anchor,
+      })),
+    );
+  expect(links.filter(({ anchor }) => anchor).length).toBeGreaterThan(0);
+  const broken = links.filter(
+    ({ target, anchor }) => !existsSync(join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor)),
   );
-  const links = pages.flatMap((page) => {
-    const prose = readFileSync(join(ROOT, page), "utf8").replace(/```[^]*?```|`[^`\n]*`/g, "");
-    return [...prose.matchAll(/\]\((?!\w+:|#)([^)#]+)/g)].map(([, target]) => join(dirname(page), target));
-  });
-  expect(links.length).toBeGreaterThan(0);
-  expect(links.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
+  expect(broken).toEqual([]);
 });
