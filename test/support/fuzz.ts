@@ -16,7 +16,7 @@ const ODD_NUMBERS = ["0", "-1", "255", "65536", "2147483648", "9007199254740993"
 const ODD_WORDS = [..."`'\"[](){}<>:,;.-=*/\\#^ \t\n\0é😀", "", "__proto__", "constructor", "None", ...ODD_NUMBERS];
 const ODD_JSON = [null, true, 0, -1, 0.5, 2 ** 31, 1e300, "", "x", "__proto__", "\0", [], [null], [[]], {}, { a: 1 }];
 
-export class Mutator {
+class Mutator {
   /** The latest input, to show with a fault. */
   latest = "";
   private readonly numbers = fc.sample(fc.infiniteStream(fc.noBias(fc.nat()), { noHistory: true }), {

@@ -1,11 +1,11 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 
 /** A folder that is removed when the test ends. Its name has a space and an accent, as users' folders do. */
 export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "tensorstep é "));
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "tensorstep é ")));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
 }

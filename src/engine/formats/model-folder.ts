@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { UserError } from "../support/errors.js";
+import { UnsupportedError, UserError } from "../support/errors.js";
 import { listOf, printable } from "../support/wording.js";
 import { isDraft } from "./drafts.js";
 import { listFolder, statIfThere } from "./files.js";
@@ -28,6 +28,12 @@ export async function modelFileIn(folder: string): Promise<string> {
   if (latest) return latest;
 
   if (names.includes("config.json") && names.includes("model.weights.h5")) return join(folder, "config.json");
+  if (names.includes("saved_model.cpb")) {
+    throw new UnsupportedError(
+      `${folder} is a chunked SavedModel, which TensorStep does not read. Debug a script that loads it.`,
+    );
+  }
+
   const candidates: string[] = [];
   for (const name of names) {
     const isModel =

@@ -7,8 +7,9 @@ import { loadModel } from "../../../src/engine/formats/load-model.js";
 import { decodeNpz } from "../../../src/engine/formats/npz.js";
 import { textOf } from "../../../src/engine/tensor/text.js";
 import { runSync } from "../../../src/engine/support/work.js";
+import { scratchFolder } from "../../support/graphs.js";
 import { runProgram } from "../../support/run.js";
-import { copyOf, MODELS, refusal, rewrite, scratch, tableBytes, tableEntries } from "./support.js";
+import { copyOf, MODELS, refusal, rewrite, tableBytes, tableEntries } from "./support.js";
 
 const PREFIX = "model.ckpt-7";
 const META = `${PREFIX}.meta`;
@@ -60,7 +61,7 @@ describe("finding the checkpoint", () => {
   });
 
   test("leaves a MetaGraph with none to its initializer", async () => {
-    const file = join(scratch(), META);
+    const file = join(scratchFolder(), META);
     cpSync(join(MODELS, "meta-graph", META), file);
     expect(await loadModel(file)).toMatchObject({ restoresVariables: false, setup: [] });
   });
@@ -158,7 +159,7 @@ describe("a bad checkpoint", () => {
   });
 
   test("for a graph with no variables", async () => {
-    const file = join(scratch(), "frozen.pbtxt");
+    const file = join(scratchFolder(), "frozen.pbtxt");
     writeFileSync(file, 'node { name: "a" op: "NoOp" }');
     expect(await whyNot(file, join(MODELS, "meta-graph"))).toContain("no variables to restore");
   });
@@ -212,7 +213,7 @@ describe("as in TensorFlow", () => {
 function v1Vector(type, size, values) {
   const encode = (fields) => checkpointSchema("SavedTensorSlices").encode(fields).finish();
   const listed = { name: "w", type, shape: { dim: [{ size }] }, slice: [{ extent: [{}] }] };
-  const file = join(scratch(), "model");
+  const file = join(scratchFolder(), "model");
   writeFileSync(
     file,
     tableBytes([

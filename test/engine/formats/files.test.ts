@@ -4,10 +4,11 @@ import { describe, expect, test } from "vitest";
 import { crc32c } from "../../../src/engine/formats/crc32c.js";
 import { writeWholeFile } from "../../../src/engine/formats/drafts.js";
 import { confine, readWholeFile } from "../../../src/engine/formats/files.js";
-import { refusal, scratch } from "./support.js";
+import { scratchFolder } from "../../support/graphs.js";
+import { refusal } from "./support.js";
 
 test("reading names the file's role and the cause", async () => {
-  const folder = scratch();
+  const folder = scratchFolder();
   const file = join(folder, "a");
   expect(await refusal(() => readWholeFile(file, "feed file"))).toContain(`feed file ${file}: there is no such file`);
   expect(await refusal(() => readWholeFile(folder, "feed file"))).toContain("it is a folder");
@@ -18,7 +19,7 @@ test("reading names the file's role and the cause", async () => {
 
 describe("writing", () => {
   test("replaces a file through its link, and leaves nothing else", async () => {
-    const folder = scratch();
+    const folder = scratchFolder();
     writeFileSync(join(folder, "real"), "old");
     symlinkSync("real", join(folder, "link"));
     await writeWholeFile(join(folder, "link"), Buffer.from("new"));
@@ -27,7 +28,7 @@ describe("writing", () => {
   });
 
   test("that fails keeps the old file", async () => {
-    const folder = scratch();
+    const folder = scratchFolder();
     writeFileSync(join(folder, "out"), "old");
     async function* fillingDisk() {
       yield "half";
@@ -39,13 +40,13 @@ describe("writing", () => {
   });
 
   test("into a missing folder is refused", async () => {
-    expect(await refusal(() => writeWholeFile(join(scratch(), "no", "out"), Buffer.of(1)))).toContain("no such");
+    expect(await refusal(() => writeWholeFile(join(scratchFolder(), "no", "out"), Buffer.of(1)))).toContain("no such");
   });
 });
 
 describe("confine", () => {
   function layout() {
-    const root = scratch();
+    const root = scratchFolder();
     for (const name of ["model", "model2"]) mkdirSync(join(root, name));
     writeFileSync(join(root, "model2", "words"), "");
     symlinkSync(join(root, "model"), join(root, "alias"));

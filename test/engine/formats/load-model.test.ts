@@ -13,13 +13,14 @@ import { join } from "node:path";
 import { zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { loadModel } from "../../../src/engine/formats/load-model.js";
-import { copyOf, MODELS, refusal, rewrite, scratch } from "./support.js";
+import { scratchFolder } from "../../support/graphs.js";
+import { copyOf, MODELS, refusal, rewrite } from "./support.js";
 
 const fixture = (path) => readFileSync(join(MODELS, path));
 const latin1 = (text) => Buffer.from(text, "latin1");
 
 function loadBytes(bytes, name = "model.bin") {
-  const file = join(scratch(), name);
+  const file = join(scratchFolder(), name);
   writeFileSync(file, bytes);
   return loadModel(file);
 }
@@ -66,7 +67,7 @@ describe("a SavedModel", () => {
   });
 
   test("in a serving folder is the highest version", async () => {
-    const folder = scratch();
+    const folder = scratchFolder();
     for (const version of ["9", "10"])
       cpSync(join(MODELS, "saved-model-2", "model"), join(folder, version), { recursive: true });
     mkdirSync(join(folder, "11"));
@@ -176,6 +177,12 @@ describe("a file that is no graph is named", () => {
 
   test("a folder lists the models in it", async () => {
     expect(await refusal(() => loadModel(join(MODELS, "early-restore-ops")))).toContain("those in it: graph.pb.");
-    expect(await refusal(() => loadModel(scratch()))).toContain("holds no model");
+    expect(await refusal(() => loadModel(scratchFolder()))).toContain("holds no model");
   });
+});
+
+test("names a chunked SavedModel as unsupported", async () => {
+  const folder = scratchFolder();
+  for (const name of ["saved_model.cpb", "fingerprint.pb"]) writeFileSync(join(folder, name), "");
+  expect(await refusal(() => loadModel(folder))).toContain("a chunked SavedModel");
 });

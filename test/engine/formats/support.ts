@@ -1,26 +1,19 @@
-import { cpSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import protobuf from "protobufjs";
 import { compress } from "snappyjs";
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
 import { UserError } from "../../../src/engine/support/errors.js";
 import { CheckpointFile } from "../../../src/engine/formats/checkpoint/checkpoint-file.js";
 import { Table } from "../../../src/engine/formats/checkpoint/table.js";
 import { crc32c, maskCrc } from "../../../src/engine/formats/crc32c.js";
+import { scratchFolder } from "../../support/graphs.js";
 
 export const MODELS = fileURLToPath(new URL("../../fixtures/models", import.meta.url));
 
-/** An empty folder that goes when the test ends. Its name has a space and an accent, as users' folders do. */
-export function scratch() {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "tensorstep modèle ")));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
-
 export function copyOf(fixture) {
-  const folder = join(scratch(), "copy");
+  const folder = join(scratchFolder(), "copy");
   cpSync(join(MODELS, fixture), folder, { recursive: true });
   return folder;
 }

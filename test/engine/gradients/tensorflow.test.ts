@@ -19,8 +19,8 @@ import { difference } from "../../support/compare.js";
 import { tensorFlowPython } from "../../support/real.js";
 import { ROOT } from "../../support/run.js";
 
-// Another seed tries other values and graphs: TENSORSTEP_SEED=7 npx vitest run test/gradients/tensorflow.test.ts
-const SEED = process.env.TENSORSTEP_SEED ?? "0";
+// Another seed tries other values and graphs: TENSORSTEP_FUZZ_SEED=7
+const SEED = process.env.TENSORSTEP_FUZZ_SEED ?? "0";
 
 describe.skipIf(!tensorFlowPython())("gradients agree with tf.gradients", { timeout: 60_000 }, () => {
   let model: Model;

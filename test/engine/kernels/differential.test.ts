@@ -1,22 +1,21 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it } from "vitest";
 import { decodeNpz } from "../../../src/engine/formats/npz.js";
 import { difference } from "../../support/compare.js";
+import { scratchFolder } from "../../support/graphs.js";
 import { tensorFlowPython } from "../../support/real.js";
 import { ROOT, runProgram } from "../../support/run.js";
 
-// Another seed explores other graphs: TENSORSTEP_SEED=7 npx vitest run test/differential.test.ts
-const SEED = process.env.TENSORSTEP_SEED ?? "0";
+// Another seed explores other graphs: TENSORSTEP_FUZZ_SEED=7
+const SEED = process.env.TENSORSTEP_FUZZ_SEED ?? "0";
 const GRAPHS = 400;
 
 describe.skipIf(!tensorFlowPython())("random graphs with special values", () => {
   it("give the same results here as in TensorFlow", { timeout: 120_000 }, async () => {
-    const cwd = mkdtempSync(join(tmpdir(), "tensorstep-"));
-    onTestFinished(() => rmSync(cwd, { recursive: true, force: true }));
+    const cwd = scratchFolder();
     const script = ["-m", "scripts.fixtures.random_graphs", cwd, "--seed", SEED, "--count", String(GRAPHS)];
     await promisify(execFile)(tensorFlowPython(), script, { cwd: ROOT });
 

@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
 import { tensorFlowPython } from "../../../support/real.js";
 import { CLI, ROOT, tensorstep } from "../../../support/run.js";
+import { soon } from "./project.js";
 import { allStops, launch } from "./support.js";
 
 const cwd = mkdtempSync(join(tmpdir(), "tensorstep-faults-"));
@@ -18,7 +19,6 @@ function write(name: string, ...lines: string[]) {
 }
 
 const textOf = (name: string) => (existsSync(join(cwd, name)) ? readFileSync(join(cwd, name), "utf8") : "");
-const soon = (read: () => unknown) => expect.poll(read, { timeout: 60_000 });
 
 function isRunning(pid: number) {
   try {

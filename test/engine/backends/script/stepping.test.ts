@@ -1,10 +1,8 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { scratchFolder } from "../../../support/graphs.js";
 import { tensorFlowPython } from "../../../support/real.js";
 import { CLI, tensorstep } from "../../../support/run.js";
 import { launch, lineWith, script } from "./support.js";
@@ -63,8 +61,7 @@ describe.skipIf(!tensorFlowPython())("a running script", { timeout: 120_000 }, (
   });
 
   it("ends each run once, and has the console's history and capsule", () => {
-    const cwd = mkdtempSync(join(tmpdir(), "tensorstep-console-"));
-    onTestFinished(() => rmSync(cwd, { recursive: true }));
+    const cwd = scratchFolder();
     const runs = "run\n".repeat(3);
     const input = `${runs}history \`output 0\`\ncapsule "my step"\ncapsule "my step"\n${runs}exit\n`;
     const { stdout, stderr } = tensorstep(["debug", script("stepping.py"), "--python", python], { cwd, input });
