@@ -43,7 +43,8 @@ export class Plans {
   }
 
   private plan(fetchNames: readonly string[], feedNames: readonly string[]): Plan {
-    const { fetches, targets } = this.names.wanted(fetchNames);
+    const { fetches, targets: named } = this.names.wanted(fetchNames);
+    const targets = [...named, ...(this.names.signature?.effects ?? [])];
     const feeds = this.names.inputs(feedNames);
     const fed = feeds.map(({ tensorName }) => tensorName);
     return { program: runSync(Program.plan(this.model.graph, fed, fetches, targets)), feeds };
@@ -51,9 +52,12 @@ export class Plans {
 }
 
 function feedOf(name: string, given: TensorLike, spec: TensorSpec): Tensor {
+  // For a quantized input, whether these are integers or floats says what they mean.
+  const isLiteral = Array.isArray(given) || typeof given === "number";
+  if (spec.quantization && isLiteral) return fitFeed(name, given, spec);
   let tensor: Tensor;
   try {
-    tensor = engineTensorFrom(given, spec.dtype);
+    tensor = engineTensorFrom(given, spec.quantization ? undefined : spec.dtype);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     throw new UserError(`The feed "${name}" does not fit ${formatType(spec)}: ${error.message}`);

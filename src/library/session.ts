@@ -50,7 +50,7 @@ export class Session implements SessionLike {
     this.state = state;
   }
 
-  /** Opens a `.pbtxt`, `.pb` or `.meta` file, a SavedModel or a TF.js graph model. */
+  /** Opens a `.pbtxt`, `.pb`, `.meta` or `.tflite` file, a SavedModel or a TF.js graph model. */
   static async open(path: string, options: SessionOptions = {}): Promise<Session> {
     if (typeof path !== "string" || path === "")
       throw new UserError("Session.open takes a model's path. For a graph in memory, use Session.fromGraphDef.");

@@ -2,15 +2,19 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { describe, expect, it } from "vitest";
+import { decodeNpz } from "../../src/engine/formats/npz.js";
 import {
   BaseDebugWrapperSession,
+  type DType,
   MonitoredSession,
   OpError,
   type RunRequest,
   Session,
   Tensor,
+  type TensorLike,
   UserError,
 } from "../../src/library/index.js";
+import { publicTensor } from "../../src/library/tensor.js";
 import { constant, drainingTank, node, placeholder, textGraph } from "../support/graphs.js";
 import { ROOT, runProgram } from "../support/run.js";
 
@@ -164,5 +168,35 @@ describe("wrappers and hooks", () => {
     while (!session.shouldStop()) expect(await session.run(["train"])).toEqual([undefined]);
     await session.close();
     expect(seen).toEqual([2, 1, 0, "end"]);
+  });
+});
+
+describe("a TensorFlow Lite model", () => {
+  const FIXTURES = join(ROOT, "test", "fixtures", "tflite");
+
+  it("keeps its variables from run to run, as in a launch", async () => {
+    const program = join(FIXTURES, "ops", "subgraphs", "model.tflite");
+    const file = join(program, "..", "feeds.npz");
+    const feeds = [...decodeNpz(readFileSync(file), file)].map(([name, array]) => [name, publicTensor(array)]);
+    const read = "READ_VARIABLE/before";
+    const session = await Session.open(program);
+    const first = await session.run(read, Object.fromEntries(feeds));
+    const second = await session.run(read, Object.fromEntries(feeds));
+    const { fetched } = await runProgram({ program, feeds: file, fetches: [read], runs: 2 });
+    expect(first.toArray()).toEqual([1, 2]);
+    expect(second.toArray()).not.toEqual([1, 2]);
+    expect(second.toArray()).toEqual(fetched.get(read)!.toNumbers());
+  });
+
+  it("takes floats as a quantized input's real values, and integers as raw ones", async () => {
+    const session = await Session.open(join(FIXTURES, "conversions", "classifier", "int8_ends.tflite"));
+    const { name } = session.graph.operations.find(({ type }) => type === "Placeholder")!;
+    const fedAs = async (feed: TensorLike) => (await session.run(name, { [name]: feed })).data[0];
+    const filled = (value: number, dtype: DType) => Tensor.from(Array(384).fill(value), { dtype, shape: [2, 8, 8, 3] });
+    expect(await fedAs(filled(0.5, "float32"))).toBeCloseTo(0.5, 1);
+    expect(await fedAs(filled(0.5, "float32").toArray())).toBeCloseTo(0.5, 1);
+    expect(await fedAs(filled(-1, "float32"))).toBeCloseTo(-1, 1);
+    expect(await fedAs(filled(-1, "int8"))).toBeCloseTo(0, 1);
+    expect(await fedAs(filled(-1, "int8").toArray())).toBeCloseTo(0, 1);
   });
 });
