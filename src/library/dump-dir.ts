@@ -4,6 +4,7 @@ import { locateDump } from "../engine/formats/dump/locate.js";
 import { listV1Dump, readCoreMetadata, readEventFile, readGraphFile } from "../engine/formats/dump/v1-folder.js";
 import { parseEndpoint } from "../engine/graph/graph.js";
 import type { AttrValue, GraphDef, NodeDef } from "../engine/graph/messages.js";
+import { groupBy } from "../engine/support/group-by.js";
 import { didYouMean } from "../engine/support/wording.js";
 import { runSync } from "../engine/support/work.js";
 import { DebugTensorDatum, type DumpedTensor } from "./debug-tensor-datum.js";
@@ -48,7 +49,7 @@ export class DebugDumpDir {
   readonly runFeedKeysInfo: readonly string[];
   private readonly deviceNames: readonly string[];
   private readonly partitions = new Map<string, Partition>();
-  private readonly byNode = new Map<string, DebugTensorDatum[]>();
+  private readonly byNode: ReadonlyMap<string, DebugTensorDatum[]>;
 
   constructor(
     readonly dumpRoot: string,
@@ -62,9 +63,7 @@ export class DebugDumpDir {
     this.runFetchesInfo = listing.fetchesInfo.map(messageIn);
     this.runFeedKeysInfo = listing.feedKeysInfo.map(messageIn);
     this.coreMetadata = listing.coreMetadata.map(({ path }) => coreMetadataIn(path));
-    for (const datum of this.dumpedTensorData) {
-      if (!this.byNode.get(datum.nodeName)?.push(datum)) this.byNode.set(datum.nodeName, [datum]);
-    }
+    this.byNode = groupBy(this.dumpedTensorData, ({ nodeName }) => nodeName);
     for (const device of listing.devices) {
       const file = listing.graphs.findLast((graph) => graph.device === device);
       const given = partitionGraphs.find(({ node }) => node.some((def) => def.device === device));

@@ -3,6 +3,7 @@ import { parseEndpoint } from "../../graph/graph.js";
 import type { GraphDef, NodeDef, TensorProto } from "../../graph/messages.js";
 import { graphSchema } from "../../graph/schema.js";
 import { dtypeFromProto, shapeFromProto, tensorToProto } from "../../graph/tensor-proto.js";
+import { groupBy } from "../../support/group-by.js";
 import { type DType, isInteger, kindOf } from "../../tensor/dtype.js";
 import { formatShape, sizeOf } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
@@ -61,11 +62,7 @@ function valueOf(node: NodeDef): TensorProto | undefined {
 }
 
 function constantsByName(nodes: readonly NodeDef[]): Map<string, NodeDef[]> {
-  const constants = new Map<string, NodeDef[]>();
-  for (const node of nodes.filter(valueOf)) {
-    if (!constants.get(node.name)?.push(node)) constants.set(node.name, [node]);
-  }
-  return constants;
+  return groupBy(nodes.filter(valueOf), ({ name }) => name);
 }
 
 function declaredShape(node: NodeDef): readonly number[] {
