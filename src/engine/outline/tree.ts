@@ -1,4 +1,5 @@
 import type { GraphNode } from "../graph/graph.js";
+import { groupBy } from "../support/group-by.js";
 import type { BoxKind } from "./protocol.js";
 
 /** A group with more members than this is divided into ranges. */
@@ -103,13 +104,11 @@ export function groupsAround(entry: Entry): Entry[] {
 
 /** A node that is named like a scope, as `kernel` beside `kernel/read`, goes into that scope. */
 function byScope(leaves: readonly Leaf[], prefix: string, depth: number): Entry[] {
-  const parts = new Map<string, Leaf[]>();
-  for (const leaf of leaves) {
+  const parts = groupBy(leaves, (leaf) => {
     // TensorFlow Lite joins the names of fused nodes with ";". The first gives the scope.
     const slash = depth < MAX_SCOPE_DEPTH ? leaf.name.split(";", 1)[0].indexOf("/", prefix.length) : -1;
-    const scope = slash < 0 ? leaf.name : leaf.name.slice(0, slash);
-    if (!parts.get(scope)?.push(leaf)) parts.set(scope, [leaf]);
-  }
+    return slash < 0 ? leaf.name : leaf.name.slice(0, slash);
+  });
   return Array.from(parts, ([scope, inside]) => {
     if (inside.length === 1) {
       const [leaf] = inside;
