@@ -4,30 +4,29 @@ import "./scripts/build-wasm.js";
 import "./scripts/copy-op-traits.js";
 
 const EDITOR_TESTS = "test/extension/**/*.test.ts";
-const HOOK_MS = 120_000;
 
 export default defineConfig({
   test: {
     // The default leaves a core to vitest itself, which on two cores means one file at a time.
     maxWorkers: Math.max(2, availableParallelism() - 1),
+    hookTimeout: 120_000,
     teardownTimeout: 60_000,
-    // They do not extend the settings above, since `--maxWorkers` would then have no effect.
     projects: [
       {
+        extends: true,
         test: {
           name: "core",
           include: ["test/**/*.test.ts"],
           exclude: [EDITOR_TESTS],
-          hookTimeout: HOOK_MS,
           testTimeout: 60_000,
           expect: { poll: { timeout: 30_000 } },
         },
       },
       {
+        extends: true,
         test: {
           name: "editor",
           include: [EDITOR_TESTS],
-          hookTimeout: HOOK_MS,
           testTimeout: 240_000,
           // An editor needs the machine to itself. One worker runs these files last, and they share its editor.
           sequence: { groupOrder: 1 },

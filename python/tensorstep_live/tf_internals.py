@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import threading
 from typing import Any, Callable
 
 from . import patching
@@ -51,9 +52,9 @@ _VERSION_2 = {
     "tape_gradient": ["eager.imperative_grad:imperative_grad"],
     "gradient_function": ["eager.backprop:_gradient_function"],
     "register_gradient_function": ["pywrap_tfe:TFE_Py_RegisterGradientFunction"],
-    "assign": ["ops.resource_variable_ops:BaseResourceVariable.assign"],
-    "assign_add": ["ops.resource_variable_ops:BaseResourceVariable.assign_add"],
-    "assign_sub": ["ops.resource_variable_ops:BaseResourceVariable.assign_sub"],
+    "variable_ops": ["ops.gen_resource_variable_ops"],
+    "state_ops": ["ops.gen_state_ops"],
+    "array_ops": ["ops.gen_array_ops"],
     "library_paths": ["util.traceback_utils:_EXCLUDED_PATHS"],
     "read_tensor": ["framework.ops:_EagerTensorBase._numpy"],
     "raise_op_error": ["framework.ops:raise_from_not_ok_status"],
@@ -147,6 +148,13 @@ def patch(name: str) -> Callable[[Callable[..., Any]], None]:
     return patching.patch(*_place_of(name))
 
 
+def patch_variable_ops(is_wanted: Callable[[str], bool], replacement: Callable[..., Any]) -> None:
+    """Patches the generated function of each wanted op. A variable's methods call those, whatever its class."""
+    for module in map(__getattr__, ("variable_ops", "state_ops", "array_ops")):
+        for op in list(filter(is_wanted, vars(module))):
+            patching.patch(module, vars(module)[op].__name__)(replacement)
+
+
 def traced_graph_of(function: Any) -> Any:
     """None for a function that was only loaded."""
     held = vars(function) if hasattr(function, "__dict__") else {}
@@ -196,6 +204,11 @@ def set_message(error: Any, text: str) -> None:
 def is_reading_for_itself(frame: Any) -> bool:
     """Whether the frame that reads a tensor is TensorFlow's, which folds constants in that way."""
     return "constant_value" in (frame.f_code.co_name, frame.f_back and frame.f_back.f_code.co_name)
+
+
+def is_in_replica() -> bool:
+    """Whether this thread is one of a strategy's replicas."""
+    return hasattr(threading.current_thread(), "replica_id")
 
 
 def is_autograph_copy(error: BaseException) -> bool:

@@ -12,6 +12,7 @@ from ..model.bodies import Body, Endpoint, Library, Scope
 from ..model.values import INEXACT, is_bad_tensor
 from ..replay import kernels
 from ..tf_internals import context
+from .alarms import METRIC, OUTPUT, STATE, AlarmReader, Key
 from .builder import Builder, Tap
 from .failure_snapshot import Stash
 from .probes import GRADIENT
@@ -27,10 +28,6 @@ def _keep_freed_memory() -> None:
     step. It keeps up to twice the size of the largest block that it has seen freed.
     """
     np.empty(16 * 2**20, np.uint8)
-
-
-# Kinds of alarm, besides those of the probes.
-STATE, METRIC, OUTPUT = "state", "metric", "output"
 
 
 class Wrapper:
@@ -54,15 +51,15 @@ class Wrapper:
         self.variables = find_usages(library, self.plan)
         self.uninitialized = {index for index in self.variables if not kernels.is_initialized(arguments[index])}
         self.written = [i for i, usage in self.variables.items() if usage.write_count and i not in self.uninitialized]
-        # The kind of each alarm, and the output or argument that it is about.
-        self.alarms: list[tuple[str, int]] = []
+        self._alarm_keys: list[Key] = []
         self.output_count = len(body.definition.signature.output_arg)
         # For each device, the variables whose old values are kept whole.
         self._saved: list[tuple[list[int], Stash]] = []
         builder = self._build(arguments, planner.stashes, metrics)
-        kinds = [kind for kind, _ in self.alarms]
+        kinds = [kind for kind, _ in self._alarm_keys]
         # For each loss, its place among the alarms, if it has one.
         self.loss_places = [kinds.index(it) if it in kinds else None for it in map(loss_kind, range(len(losses)))]
+        self.alarms = AlarmReader(self._alarm_keys, self.loss_places)
         # By scope, and for each call of it, the positions of its wanted tensors among the results.
         self.exposed = {
             scope: [{endpoint: self._places[kind] for endpoint, kind in kinds.items()} for kinds in calls]
@@ -116,7 +113,7 @@ class Wrapper:
             stash.empty_after(builder, [call, *ends])
 
         returned = results[: self.output_count + len(self.plan.taps)]
-        sums: dict[tuple[str, int], list[Tap]] = collections.defaultdict(list, {(STATE, 0): []})
+        sums: dict[Key, list[Tap]] = collections.defaultdict(list, {(STATE, 0): []})
         for slot, tap in enumerate(results[: self.output_count]):
             if tap.dtype in INEXACT:
                 sums[OUTPUT, slot].append(builder.sum_of_squares(tap, ""))
@@ -129,8 +126,8 @@ class Wrapper:
         for index in self.written:
             tests = self._test_variable(builder, index, arguments[index].device, call, self.taps_in(results))
             sums[(METRIC, index) if index in metrics else (STATE, 0)] += tests
-        self.alarms = [key for key, terms in sums.items() if terms] or [(STATE, 0)]
-        alarms = builder.vector([builder.total(sums[key]) for key in self.alarms])
+        self._alarm_keys = [key for key, terms in sums.items() if terms] or [(STATE, 0)]
+        alarms = builder.vector([builder.total(sums[key]) for key in self._alarm_keys])
         for tap in (*returned, *(stash.packed for stash in stashes), alarms):
             builder.add_result(tap)
         return builder

@@ -22,6 +22,7 @@ BOOL = dtypes.bool.as_datatype_enum
 RESOURCE, VARIANT = dtypes.resource.as_datatype_enum, dtypes.variant.as_datatype_enum
 
 _FEW = 2**16
+_LARGEST_MODERATE = math.sqrt(np.finfo(np.float32).max)
 _ids = itertools.count()
 
 
@@ -44,7 +45,10 @@ def is_moderate(tensor: Any) -> bool:
     """Whether it is float32 with a finite sum of squares. That takes one pass, and only one number leaves a GPU."""
     if dtype_of(tensor) != FLOAT32:
         return False
-    if size_of(tensor) > _FEW or _has_accelerator():
+    size = size_of(tensor)
+    if size == 1:
+        return abs(elements_of(tensor).item()) < _LARGEST_MODERATE
+    if size > _FEW or _has_accelerator():
         return math.isfinite(elements_of(quick_execute("L2Loss", 1, [tensor], ("T", FLOAT32), context.context())[0]))
     array = elements_of(tensor)
     return math.isfinite(np.vdot(array, array))

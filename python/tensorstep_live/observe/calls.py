@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-import math
 import re
 import weakref
 from typing import Any, Hashable, Sequence
 
 from .. import tf_internals
-from ..instrument.probes import GRADIENT, HIDDEN
-from ..instrument.wrapper import OUTPUT, STATE, Wrapper
+from ..instrument.alarms import CALM
+from ..instrument.wrapper import Wrapper
 from ..model import stacks
 from ..model.bodies import Body, Endpoint, Library
 from ..model.op_traits import has_flag
@@ -42,8 +41,6 @@ class CallObserver:
         self.bad = results.bad
         self.graphs: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._functions: dict[str, Function | None] = {}
-        # The last call that returned an Optional, in which Keras wraps its results. They are seen when it is opened.
-        self._unopened: dict[int, tuple[Any, Call, list[Any], int]] = {}
 
     def forget(self, name: str) -> None:
         function = self._functions.pop(name, None)
@@ -91,31 +88,21 @@ class CallObserver:
         if function.history is not None:
             losses = [None if place is None else sums[place] for place in wrapper.loss_places]
             self._history.note_step(function.history, run, losses, recorded)
-        is_calm = not interest.culprits or (not late and math.isfinite(sum(sums)))
+        alarms = wrapper.alarms.read(sums, bool(late)) if interest.culprits else CALM
         may_be_wanted = interest.may_want_healthy_runs and self._may_be_wanted(name, function, arguments, results, run)
-        if is_calm and not may_be_wanted and not function.optionals:
-            function.skipped.note_update()
-            return outputs or None
-        # For each alarm that went off, whether it is NaN.
-        alarms = {} if is_calm else {key: it != it for key, it in zip(wrapper.alarms, sums) if not math.isfinite(it)}
-        if late and not is_calm:
-            alarms[STATE, 0] = True
-        if (GRADIENT, 0) in alarms:
+        if alarms.is_skipped:
             function.skipped.note_skip(run)
         else:
             function.skipped.note_update()
-        call = Call(function, run, arguments, results, late, self.synthetic)
-        call.alarms, call.is_skipped = tuple(alarms.items()), (GRADIENT, 0) in alarms
-        call.has_bad_loss = any(place is not None and wrapper.alarms[place] in alarms for place in wrapper.loss_places)
-        call.has_hidden_nan = any(kind == HIDDEN for kind, _ in alarms)
-        inside = tuple(alarm for alarm in alarms.items() if alarm[0][0] not in (STATE, OUTPUT, GRADIENT))
-        is_suspect = (STATE, 0) in alarms or (bool(inside) and function.repeats.is_due(inside))
-        if is_suspect or may_be_wanted or function.skipped.needs_scalars:
+        if alarms is CALM and not may_be_wanted and not function.optionals:
+            return outputs or None
+        call = Call(function, run, arguments, results, late, self.synthetic, alarms)
+        is_suspect = alarms.has_bad_state or (bool(alarms.inside) and function.repeats.is_due(alarms.inside))
+        if is_suspect or may_be_wanted or (alarms.is_skipped and function.skipped.needs_scalars):
             with reporter.working(f"the function {name}"):
-                self._examine(call, outputs, inside if is_suspect else None, may_be_wanted)
-        for (kind, slot), is_nan in alarms.items():
-            if kind == OUTPUT:
-                self._remember(call, outputs, outputs[slot], slot, is_nan)
+                self._examine(call, outputs, alarms.inside if is_suspect else None, may_be_wanted)
+        for slot, is_nan in alarms.outputs:
+            self._remember(call, outputs, outputs[slot], slot, is_nan)
         if function.optionals and interest.culprits:
             self._keep_until_opened(call, outputs)
         return outputs or None
@@ -159,19 +146,19 @@ class CallObserver:
                 self._functions[name] = function
         return self._functions.setdefault(name, function)
 
-    def _keep_until_opened(self, call: Call, outputs: Sequence[Any]) -> None:
-        slots, unopened = call.function.optionals, self._unopened
-        others = [None if index in slots else tensor for index, tensor in enumerate(outputs)]
-        for slot in slots:
-            key = id(outputs[slot])
-            reference = weakref.ref(outputs[slot], lambda _, key=key: unopened.pop(key, None))  # type: ignore[misc]
-            unopened[key] = (reference, call, others, slot)
+    @staticmethod
+    def _keep_until_opened(call: Call, outputs: list[Any]) -> None:
+        """Keras wraps its results in an Optional, whose contents are seen only when it is opened."""
+        others = outputs[:]
+        for slot in call.function.optionals:
+            others[slot] = None
+            outputs[slot]._tensorstep_maker = (call, others, slot)
 
     def open_optional(self, optional: Any, contents: Sequence[Any]) -> bool:
         """Is told of an Optional with bad contents. Returns whether a call made it."""
-        if id(optional) not in self._unopened:
+        if "_tensorstep_maker" not in vars(optional):
             return False
-        _, call, outputs, slot = self._unopened.pop(id(optional))
+        call, outputs, slot = vars(optional).pop("_tensorstep_maker")
         outputs = [optional if tensor is None else tensor for tensor in outputs]
         for index, tensor in enumerate(contents):
             value = Value.detached(tensor)
@@ -214,7 +201,7 @@ class CallObserver:
         spoiled = call.newly_bad() if alarms is not None else []
         is_news = (
             bool(spoiled)
-            or (alarms is not None and (call.has_hidden_nan or (call.has_bad_loss and call.is_update)))
+            or (alarms is not None and (call.has_hidden_nan or (call.alarms.has_bad_loss and call.is_update)))
             or function.skipped.is_stalled
         )
         if is_news and call.is_spoiled and not is_wanted:
@@ -236,7 +223,7 @@ class CallObserver:
         self, call: Call, outputs: Sequence[Any], tensor: Any, slot: Any, is_nan: bool, parts: Sequence[Any] = ()
     ) -> None:
         """Keeps the call with an output that may be bad. An output in an Optional has a pair for its slot."""
-        is_known = call.had_culprit or not call.function.repeats.is_due((slot, is_nan, call.alarms))
+        is_known = call.had_culprit or not call.function.repeats.is_due((slot, is_nan, call.alarms.raised))
         if is_known and not is_nan:
             # Inf that no step is known for is taken as a mask.
             return

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import sys
 import threading
 from typing import Any, Sequence
@@ -23,31 +22,44 @@ from .op_log import LONGEST_LOG, LoggedOp, OpLog
 _MOST_LOGGED_ELEMENTS = 2**18
 
 
-class Kind(enum.IntEnum):
-    # Its Inf and NaN can wait to be found.
-    PLAIN = 0
-    # The same, but only in a gradient, where no more is known of it later than now.
-    RISKY = 1
-    # A NaN in its input may end here.
-    READER = 2
-    WRITER = 3
-    OTHER = 4
+# Kinds of op. They are plain numbers, since an enum's members are slow to look up.
+# Its Inf and NaN can wait to be found.
+PLAIN = 0
+# The same, but only in a gradient, where no more is known of it later than now.
+RISKY = 1
+# A NaN in its input may end here.
+READER = 2
+WRITER = 3
+# It has state, or works on containers.
+OTHER = 4
+# The same, and no Inf or NaN can go in or come out.
+BLIND = 5
 
 
-def _kind_of(op: str) -> Kind:
+def _kind_of(op: str) -> int:
     traits = traits_of(op)
     if writes_variable(op):
-        return Kind.WRITER
+        return WRITER
     if (op_def_of(op).is_stateful and not reads_variable(op)) or traits.container or has_flag(op, "dataset"):
-        return Kind.OTHER
+        arguments = (*op_def_of(op).input_arg, *op_def_of(op).output_arg)
+        return BLIND if all(arg.type and arg.type not in INEXACT for arg in arguments) else OTHER
     if is_risky(op) or op == "_EagerConst":
-        return Kind.RISKY
-    return Kind.READER if shows_values(op) or not traits.flags.isdisjoint(("hidesNan", "testsForBad")) else Kind.PLAIN
+        return RISKY
+    return READER if shows_values(op) or not traits.flags.isdisjoint(("hidesNan", "testsForBad")) else PLAIN
 
 
 def _tensors_in(given: Sequence[Any]) -> list[Any]:
-    flat = (item for each in given for item in (each if isinstance(each, (list, tuple)) else (each,)))
-    return [item for item in flat if isinstance(item, EagerTensor)]
+    tensors: list[Any] = []
+    for each in given:
+        if isinstance(each, EagerTensor):
+            tensors.append(each)
+        elif isinstance(each, (list, tuple)):
+            tensors += [item for item in each if isinstance(item, EagerTensor)]
+    return tensors
+
+
+def _has_large(tensors: Sequence[Any]) -> bool:
+    return bool(tensors) and max(map(size_of, tensors)) > _MOST_LOGGED_ELEMENTS
 
 
 class _Gradient(threading.local):
@@ -60,7 +72,7 @@ class EagerObserver:
         self.reporter, self.results = calls.reporter, calls.results
         self._log, self._forward_ops, self._gradient = OpLog(), ForwardOps(), _Gradient()
         self._steps = EagerSteps(calls, self._log)
-        self._kinds: dict[str, Kind] = {}
+        self._kinds: dict[str, int] = {}
         self._takes_lists: set[str] = set()
         self._busy, self._channel, self._bad = self.reporter.busy, self.reporter.channel, calls.bad.by_id
         # How many more ops may be working on a large tensor.
@@ -77,7 +89,8 @@ class EagerObserver:
             kind = self._kinds[op] = _kind_of(op)
             if any(arg.number_attr or arg.type_list_attr for arg in op_def_of(op).input_arg):
                 self._takes_lists.add(op)
-        if outputs and type(outputs[0]) is not EagerTensor:
+        is_calm = not self._bad and not self._channel.interest.may_want_eager_ops
+        if (outputs and type(outputs[0]) is not EagerTensor) or (is_calm and kind == BLIND):
             return
         # The caller gets this very list, and an eager TensorArray empties it as it reads.
         outputs = tuple(outputs or ())
@@ -88,8 +101,7 @@ class EagerObserver:
         if not is_tape_empty():
             # The gradient of a gradient is put down to the first forward op.
             self._forward_ops.add(attrs, op, source)
-        is_calm = not self._bad and not self._channel.interest.may_want_eager_ops
-        if is_calm and (not kind or (forward and kind <= Kind.READER)) and not self._large_nearby:
+        if is_calm and (not kind or (forward and kind <= READER)) and not self._large_nearby:
             if not outputs or size_of(outputs[0]) <= _MOST_LOGGED_ELEMENTS:
                 untested = self._log.untested
                 untested.append((op, inputs, attrs, outputs, source))
@@ -99,37 +111,36 @@ class EagerObserver:
         if self._channel.is_open:
             self._test((op, inputs, attrs, outputs, source), kind, is_calm)
 
-    def _test(self, entry: Any, kind: Kind, is_calm: bool) -> None:
+    def _test(self, entry: Any, kind: int, is_calm: bool) -> None:
         op, inputs, _, outputs, _ = entry
-        is_large = any(size_of(tensor) > _MOST_LOGGED_ELEMENTS for tensor in outputs)
-        self._large_nearby = LONGEST_LOG if is_large else max(0, self._large_nearby - 1)
-        if is_large or not is_calm or kind is Kind.WRITER:
+        is_large = _has_large(outputs)
+        if is_large or self._large_nearby:
+            self._large_nearby = LONGEST_LOG if is_large else self._large_nearby - 1
+        if self._log.untested and (is_large or not is_calm or kind == WRITER):
             self.test_log()
         is_bad = any(map(is_bad_tensor, outputs))
-        ending = self._bad_inputs_of(op, inputs, outputs) if kind in (Kind.READER, Kind.OTHER) and not is_bad else []
+        ending = self._bad_inputs_of(op, inputs, outputs) if kind in (READER, OTHER) and not is_bad else []
         if ending or (is_bad and self._log.untested):
             with self.reporter.working(f"an eager {op}"):
                 self._catch_up()
-                self._steps.note_unknown(ending if kind is Kind.READER else [])
-        if is_bad or self._bad or not is_calm or (kind is Kind.WRITER and self._steps.may_spoil(op, inputs)):
+                self._steps.note_unknown(ending if kind == READER else [])
+        if is_bad or self._bad or not is_calm or (kind == WRITER and self._steps.may_spoil(op, inputs)):
             with self.reporter.working(f"an eager {op}"):
                 self._steps.examine(LoggedOp(*entry), is_bad, lambda: self._current_site(entry[4]))
-        if kind is Kind.WRITER:
+        if kind == WRITER:
             self._log.clear()
             if self.results.waiting or self.results.skipped.count or self.results.losses:
                 with self.reporter.working(f"an eager {op}"):
                     self._steps.after_write(inputs)
-        elif outputs and not is_bad and kind is not Kind.OTHER and dtype_of(outputs[0]) not in (RESOURCE, VARIANT):
-            if not self._large_nearby or not any(
-                size_of(it) > _MOST_LOGGED_ELEMENTS for it in (*outputs, *_tensors_in(inputs))
-            ):
+        elif outputs and not is_bad and kind < OTHER and dtype_of(outputs[0]) not in (RESOURCE, VARIANT):
+            if not self._large_nearby or not _has_large([*outputs, *_tensors_in(inputs)]):
                 self._log.add_tested(entry)
 
     @staticmethod
     def _bad_inputs_of(op: str, inputs: Any, outputs: Sequence[Any]) -> list[Any]:
         """For an op whose healthy output does not rule them out."""
         passes_on = op == "Cast" and dtype_of(outputs[0]) in INEXACT
-        return [] if passes_on else [tensor for tensor in _tensors_in(inputs) if is_bad_tensor(tensor)]
+        return [] if passes_on else list(filter(is_bad_tensor, _tensors_in(inputs)))
 
     def test_log(self, is_last: bool = False) -> None:
         """Is called before anything that the log must not outlast, such as a write."""
@@ -166,21 +177,23 @@ class EagerObserver:
 
     def after_gradients(self, targets: Sequence[Any]) -> None:
         self.test_log()
-        self.results.losses += filter(None, map(self.results.bad.find, targets))
+        if self._bad:
+            self.results.losses += filter(None, map(self.results.bad.find, targets))
 
-    def begin_tape(self) -> None:
-        if is_tape_empty() and context.executing_eagerly():
-            self.before_call()
-            self._forward_ops.begin_run()
-            self.results.losses.clear()
-            self.reporter.begin_run()
+    def begin_step(self) -> None:
+        self.before_call()
+        self._forward_ops.begin_run()
+        self.results.losses.clear()
+        self.reporter.begin_run()
 
     def before_call(self) -> None:
         """A function may write to variables."""
-        self.test_log()
+        if self._log.untested:
+            self.test_log()
         self._log.clear()
         self.results.rest()
-        self.deliver_waiting()
+        if self.results.waiting:
+            self.deliver_waiting()
 
     def deliver_waiting(self) -> None:
         if self.results.waiting and not self._busy.is_set:

@@ -12,6 +12,7 @@ from .. import tf_internals
 from ..frames.stops import line_stops
 from ..model import stacks
 from ..model.bodies import mark_as_losses, op_def_of
+from ..model.op_traits import writes_variable
 from ..model.steps import SPOILED, SyntheticNodes, trace_of
 from ..sources.links import DataSources
 from ..sources.maps import MapObserver
@@ -173,8 +174,10 @@ class Observers:
         @patch("make_variable")
         def _make_variable(initialize: Any, own: Any, *args: Any, **kwargs: Any) -> None:
             initialize(own, *args, **kwargs)
-            note_new_variable(own)
-            eager.after_new_variable(own)
+            # Each write returns one more object for its variable.
+            if calls.variables.find(tf_internals.handle_of(own)) is None:
+                note_new_variable(own)
+                eager.after_new_variable(own)
 
         @patch("record_gradient")
         def _record(record: Any, op: str, inputs: Any, attrs: Any, outputs: Any) -> None:
@@ -186,10 +189,15 @@ class Observers:
         @patch("enter_tape")
         def _enter_tape(enter: Any, own: Any) -> Any:
             context.context().add_op_callback(after_op)
-            sampler.begin_tape()
-            eager.begin_tape()
             loss_scales.watch_new_optimizers()
-            history.begin_tape()
+            if tf_internals.is_tape_empty() and context.executing_eagerly():
+                # A strategy's replica has only its share of the loss and of each gradient.
+                tape = None if tf_internals.is_in_replica() else stacks.current_user_line()
+                if tape is not None:
+                    sampler.begin_tape(tape)
+                eager.begin_step()
+                if tape is not None and not busy.is_set:
+                    history.begin_tape(tape)
             return enter(own)
 
         tf_internals.register_gradient_function(functools.partial(eager.run_gradient, tf_internals.gradient_function))
@@ -199,8 +207,7 @@ class Observers:
             return proceed(*args, **kwargs)
 
         # An op's callback comes after it has run, when the variable's old value is gone.
-        for write in ("assign", "assign_add", "assign_sub"):
-            patch(write)(_test_first)
+        tf_internals.patch_variable_ops(writes_variable, _test_first)
 
         @patch("tape_gradient")
         def _differentiate(differentiate: Any, tape: Any, targets: Any, *args: Any, **kwargs: Any) -> Any:
@@ -214,7 +221,8 @@ class Observers:
 
         def _numpy(tensor: Any) -> Any:
             eager.before_read(tensor)
-            sampler.before_read(tensor)
+            if sampler.step is not None:
+                sampler.before_read(tensor)
             return read(tensor)
 
         tf_internals.replace("read_tensor", _numpy)
@@ -241,7 +249,8 @@ class Observers:
                 ctx.add_op_callback(after_op)
                 eager.before_call()
                 results = calls.call(op, inputs, num_outputs, attrs)
-                sampler.after_function(op, inputs, results)
+                if sampler.step is not None:
+                    sampler.after_function(op, inputs, results)
                 return results
             try:
                 outputs = quick_execute(op, num_outputs, inputs, attrs, ctx, name)

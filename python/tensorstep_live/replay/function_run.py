@@ -7,6 +7,7 @@ from typing import Any, Container, Hashable, Iterator, Sequence
 
 from .. import tf_internals
 from ..frames.places import place_now
+from ..instrument.alarms import CALM, Alarms
 from ..instrument.wrapper import Wrapper
 from ..model import stacks
 from ..model.steps import BadTensors, SyntheticNodes
@@ -49,14 +50,14 @@ class Call(Run):
         results: Any,
         late: dict[int, Any],
         synthetic: SyntheticNodes,
+        alarms: Alarms = CALM,
     ) -> None:
         """A failed call has no results. `late` has the old values that the wrapper could not keep."""
         super().__init__(run, synthetic, "StatefulPartitionedCall", function.wrapper.body.name)
         self.function, self._arguments = function, arguments
         self.has_gradients = function.has_gradients
-        # Which of the wrapper's alarms went off, and how.
-        self.alarms: Hashable = ()
-        self.is_skipped = self.has_bad_loss = self.is_frozen = self.had_culprit = False
+        self.alarms, self.has_hidden_nan = alarms, alarms.has_hidden_nan
+        self.is_frozen = self.had_culprit = False
         self.metrics: set[str] = set()
         # The outputs are left out, since a bad one's history goes when the script lets go of it.
         self._results = results and [None] * function.wrapper.output_count + results[function.wrapper.output_count :]
@@ -104,10 +105,10 @@ class Call(Run):
 
     @property
     def place(self) -> Hashable:  # type: ignore[override]
-        return self.function.wrapper.name, self.alarms
+        return self.function.wrapper.name, self.alarms.raised
 
     def note_verdict(self, output: Value, had_culprit: bool) -> None:
-        self.function.repeats.note((output.slot, output.has_nan, self.alarms), had_culprit)
+        self.function.repeats.note((output.slot, output.has_nan, self.alarms.raised), had_culprit)
 
     def changes(self, names: Container[str]) -> dict[str, tuple[Any, Any]]:
         return {
@@ -118,7 +119,7 @@ class Call(Run):
 
     @property
     def is_update(self) -> bool:
-        return not self.is_skipped and not self.metrics.issuperset(self.after)
+        return not self.alarms.is_skipped and not self.metrics.issuperset(self.after)
 
     def newly_bad(self) -> list[str]:
         """The variables that it spoiled."""
@@ -136,7 +137,7 @@ class Call(Run):
 
     def write(self, trace: Trace) -> None:
         wrapper, body = self.function.wrapper, self.function.wrapper.body
-        trace.facts, trace.is_skipped_step = self.facts, trace.is_skipped_step or self.is_skipped
+        trace.facts, trace.is_skipped_step = self.facts, trace.is_skipped_step or self.alarms.is_skipped
         trace.metrics |= self.metrics
         trace.is_update = self.is_update
         with Replay(trace, wrapper.library, self.function.channel, has_failed=self.error is not None) as replay:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import queue
 import signal
 import struct
 import threading
-from typing import Any, Callable, Dict, NamedTuple, Sequence
+from typing import Any, Callable, Dict, Sequence
 
 Json = Dict[str, Any]
 
 COMMANDS_FD, MESSAGES_FD = 3, 4
 
 
-class Interest(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Interest:
     """What the debugger would stop for. By default, nothing."""
 
     every_op: bool = False
@@ -35,13 +37,10 @@ class Interest(NamedTuple):
     # Those of them that matter only in the calls that pass a test, each with that test.
     gates: Sequence[tuple[int, Json]] = ()
 
-    @property
-    def may_want_healthy_runs(self) -> bool:
-        return self.every_call or self.bad_outputs or self.has_breakpoints
-
-    @property
-    def may_want_eager_ops(self) -> bool:
-        return self.every_op or self.bad_outputs or self.has_op_breakpoints
+    def __post_init__(self) -> None:
+        # These are read at every op, where a property would cost too much.
+        self.may_want_healthy_runs = self.every_call or self.bad_outputs or self.has_breakpoints
+        self.may_want_eager_ops = self.every_op or self.bad_outputs or self.has_op_breakpoints
 
 
 class Pipes:

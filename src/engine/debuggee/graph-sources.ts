@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { isSameFile } from "../formats/same-file.js";
-import { type NodeLines, nodesOnLine } from "../formats/model.js";
+import type { LineSpan } from "../formats/model.js";
 import { printGraph } from "../formats/text/print.js";
 import type { GraphNode } from "../graph/graph.js";
 import type { GraphDef, NodeDef } from "../graph/messages.js";
@@ -9,12 +9,12 @@ import type { LineBinding, SourceFile, SourceLocation, Sources } from "./sources
 /** Nodes in the text of their graph: the file itself if it is text, and generated text otherwise. */
 export class GraphSources implements Sources {
   private readonly source: SourceFile;
-  private printed?: { text: string; lines: ReadonlyMap<NodeDef, NodeLines> };
+  private printed?: { text: string; lines: ReadonlyMap<NodeDef, LineSpan> };
 
   constructor(
     private readonly file: string,
     private readonly graph: GraphDef,
-    private readonly fileLines: ReadonlyMap<NodeDef, NodeLines> | undefined,
+    private readonly fileLines: ReadonlyMap<NodeDef, LineSpan> | undefined,
     private readonly willRun: (node: NodeDef) => boolean,
   ) {
     this.source = fileLines
@@ -33,20 +33,26 @@ export class GraphSources implements Sources {
 
   bind(source: string, line: number): LineBinding {
     if (!isSameFile(source, this.file)) return { refusal: "This file is not the graph that is being debugged." };
-    const { lines } = this;
-    const onLine = nodesOnLine([...lines.keys()], (node) => lines.get(node), line);
-    if (onLine.length === 0) return { refusal: "There is no node on this line." };
-    if (!onLine.some(this.willRun))
+    const onLine = new Set<NodeDef>();
+    let first = line;
+    for (const [node, span] of this.lines) {
+      if (span.first > line || span.last < line) continue;
+      // In `} node {`, the line belongs to the node that starts on it.
+      if (span.first === line && first < line) onLine.clear();
+      onLine.add(node);
+      first = span.first;
+    }
+    if (onLine.size === 0) return { refusal: "There is no node on this line." };
+    if (![...onLine].some(this.willRun))
       return { refusal: "This node does not run: no fetch, target or init node needs it." };
-    const matched = new Set(onLine);
-    return { line: lines.get(onLine[0])?.first ?? line, matches: (node) => matched.has(node.def) };
+    return { line: first, matches: (node) => onLine.has(node.def) };
   }
 
   generated(): readonly SourceFile[] {
     return this.source.generated ? [this.source] : [];
   }
 
-  private get lines(): ReadonlyMap<NodeDef, NodeLines> {
+  private get lines(): ReadonlyMap<NodeDef, LineSpan> {
     return this.fileLines ?? this.print().lines;
   }
 

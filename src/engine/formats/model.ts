@@ -52,24 +52,10 @@ export interface SetupRun {
   readonly targets: readonly string[];
 }
 
-/** Where a node stands in a graph's text: 1-based and inclusive. */
-export interface NodeLines {
+/** 1-based and inclusive. */
+export interface LineSpan {
   readonly first: number;
   readonly last: number;
-}
-
-/** In `} node {`, the line belongs to the node that starts on it. */
-export function nodesOnLine<Node>(
-  nodes: readonly Node[],
-  linesOf: (node: Node) => NodeLines | undefined,
-  line: number,
-): Node[] {
-  const around = nodes.filter((node) => {
-    const lines = linesOf(node);
-    return lines && lines.first <= line && line <= lines.last;
-  });
-  const starting = around.filter((node) => linesOf(node)?.first === line);
-  return starting.length > 0 ? starting : around;
 }
 
 /** A program that the embedded executor can run, whatever file it came from. */
@@ -81,7 +67,7 @@ export interface Model {
   /** The nodes stand in the order in which they once ran, and run in it again. */
   readonly runsInFileOrder?: boolean;
   /** Where each node stands in the file, functions' nodes too. Only text formats have it. */
-  readonly lines?: ReadonlyMap<NodeDef, NodeLines>;
+  readonly lines?: ReadonlyMap<NodeDef, LineSpan>;
   readonly signatures: ReadonlyMap<string, Signature>;
   /** The inputs and outputs that a file lists without any signature, by their tensors' names. */
   readonly ends?: Signature;

@@ -1,5 +1,4 @@
 import { RE2JS } from "re2js";
-import { nodesOnLine } from "../formats/model.js";
 import { attributesOf } from "../inspect/attributes.js";
 import { looksLikePattern, type NodeMatcher, parseNodePattern } from "../graph/node-pattern.js";
 import { UserError } from "../support/errors.js";
@@ -142,7 +141,16 @@ export class Outline implements OutlineRequests {
 
   private leavesAt(breakpoint: EditorBreakpoint): Leaf[] {
     const { leaves } = this.tree;
-    if ("line" in breakpoint) return nodesOnLine(leaves, ({ node }) => this.subject.spanOf?.(node), breakpoint.line);
+    if ("line" in breakpoint) {
+      const { line } = breakpoint;
+      const around = leaves.filter(({ node }) => {
+        const span = this.subject.spanOf?.(node);
+        return span && span.first <= line && line <= span.last;
+      });
+      // In `} node {`, the line belongs to the node that starts on it.
+      const starting = around.filter(({ node }) => this.subject.spanOf?.(node)?.first === line);
+      return starting.length > 0 ? starting : around;
+    }
     try {
       const matches = parseNodePattern(breakpoint.pattern);
       return leaves.filter(({ node }) => matches(node));

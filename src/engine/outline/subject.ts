@@ -1,5 +1,5 @@
 import { UserError } from "../support/errors.js";
-import type { NodeLines, Model } from "../formats/model.js";
+import type { LineSpan, Model } from "../formats/model.js";
 import { printGraph } from "../formats/text/print.js";
 import { type FunctionBody, type Graph, type GraphNode, makeNode } from "../graph/graph.js";
 import { type InferredTypes, inferTypes } from "../graph/inference/index.js";
@@ -14,7 +14,7 @@ export interface Subject {
   readonly isTraced?: boolean;
   nodes(): Iterable<GraphNode>;
   /** Where it stands in the file, or in a binary graph's generated text. */
-  spanOf?(node: GraphNode): NodeLines | undefined;
+  spanOf?(node: GraphNode): LineSpan | undefined;
   /** Its outputs' dtypes and shapes, as far as they can be inferred. */
   typesOf?(node: GraphNode): string[];
 }
@@ -25,7 +25,7 @@ export class ModelSubject implements Subject {
   readonly isText: boolean;
   readonly isTraced: boolean;
   private readonly types = new Map<string | undefined, InferredTypes | undefined>();
-  private printed?: { text: string; lines: ReadonlyMap<NodeDef, NodeLines> };
+  private printed?: { text: string; lines: ReadonlyMap<NodeDef, LineSpan> };
 
   constructor(private readonly model: Model) {
     this.format = model.format;
@@ -40,7 +40,7 @@ export class ModelSubject implements Subject {
       yield* bodyOf(graph, name)?.nodes ?? node_def.map((def) => makeNode(def, name));
   }
 
-  spanOf({ def }: GraphNode): NodeLines | undefined {
+  spanOf({ def }: GraphNode): LineSpan | undefined {
     return (this.model.lines ?? this.print().lines).get(def);
   }
 

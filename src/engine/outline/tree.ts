@@ -1,5 +1,4 @@
 import type { GraphNode } from "../graph/graph.js";
-import { groupBy } from "../support/group-by.js";
 import type { BoxKind } from "./protocol.js";
 
 /** A group with more members than this is divided into ranges. */
@@ -104,11 +103,13 @@ export function groupsAround(entry: Entry): Entry[] {
 
 /** A node that is named like a scope, as `kernel` beside `kernel/read`, goes into that scope. */
 function byScope(leaves: readonly Leaf[], prefix: string, depth: number): Entry[] {
-  const parts = groupBy(leaves, (leaf) => {
+  const parts = new Map<string, Leaf[]>();
+  for (const leaf of leaves) {
     // TensorFlow Lite joins the names of fused nodes with ";". The first gives the scope.
     const slash = depth < MAX_SCOPE_DEPTH ? leaf.name.split(";", 1)[0].indexOf("/", prefix.length) : -1;
-    return slash < 0 ? leaf.name : leaf.name.slice(0, slash);
-  });
+    const scope = slash < 0 ? leaf.name : leaf.name.slice(0, slash);
+    if (!parts.get(scope)?.push(leaf)) parts.set(scope, [leaf]);
+  }
   return Array.from(parts, ([scope, inside]) => {
     if (inside.length === 1) {
       const [leaf] = inside;

@@ -48,11 +48,8 @@ class EagerHistory:
         self._stuck = StuckUnits()
         self._callback = self._after_op
 
-    def begin_tape(self) -> None:
+    def begin_tape(self, tape: stacks.Stack) -> None:
         """Is called once the run has begun."""
-        if not tf_internals.is_tape_empty() or not self._is_eager_training():
-            return
-        tape = stacks.current_user_line()
         if tape in self._unfinished:
             self._finish(self._unfinished.pop(tape))
         self._stop_watching()
@@ -68,9 +65,12 @@ class EagerHistory:
     def after_gradients(self, losses: Sequence[Any], sources: Sequence[Any], gradients: Sequence[Any]) -> None:
         if not self._is_eager_training() or not any(map(self._weights.is_trained, sources)):
             return
-        if not all(isinstance(unscaled(loss), EagerTensor) for loss in losses):
-            return
-        name, loss = loss_name(stacks.current_user_line()), sum(total_of(elements_of(unscaled(it))) for it in losses)
+        loss = 0.0
+        for part in map(unscaled, losses):
+            if not isinstance(part, EagerTensor):
+                return
+            loss += total_of(elements_of(part))
+        name = loss_name(stacks.current_user_line())
         self._recorder.add_loss(name, self._reporter.current_run, loss)
         self._latest_losses[name] = loss
         step = self._step
@@ -82,9 +82,7 @@ class EagerHistory:
         self._recorder.send_if_due()
 
     def _is_eager_training(self) -> bool:
-        """A strategy's replica has only its share of the loss and of each gradient."""
-        is_replica = hasattr(threading.current_thread(), "replica_id")
-        return context.executing_eagerly() and not is_replica and not self._reporter.busy.is_set
+        return context.executing_eagerly() and not tf_internals.is_in_replica() and not self._reporter.busy.is_set
 
     def _measure(self, step: Unfinished, call: GradientCall, loss: float) -> None:
         is_scaled = unscaled(call.losses[0]) is not call.losses[0]

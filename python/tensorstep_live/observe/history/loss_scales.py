@@ -10,7 +10,8 @@ from ... import tf_internals
 
 
 def unscaled(loss: Any) -> Any:
-    return getattr(loss, "_tensorstep_unscaled", loss)
+    # A tensor is slow to say that it lacks an attribute.
+    return getattr(loss, "__dict__", {}).get("_tensorstep_unscaled", loss)
 
 
 def _noting(scale: Any) -> Any:

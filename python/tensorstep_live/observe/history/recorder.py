@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import os
 import threading
@@ -22,6 +23,7 @@ _JUMP = 2
 _FIRST_STEPS, _STEPS_OF_A_BLOW_UP = 16, 64
 
 
+@functools.lru_cache(maxsize=256)
 def loss_name(stack: stacks.Stack) -> str:
     """A loss is known by the line that takes its gradients."""
     line = stacks.user_line(stack)
@@ -43,13 +45,11 @@ class Recorder:
         """None if this step is not to be measured. `losses` are the latest, by name."""
         if not self._channel.is_open:
             return None
-        if self._budget.is_due:
-            budget = self._budget
-        elif any(_JUMP * self._peaks.get(name, math.inf) < abs(it) < math.inf for name, it in losses.items()):
-            budget = self._reserve
-        else:
-            return None
-        if not budget.is_due:
+        budget = self._budget if self._budget.is_due else None
+        for name, loss in () if budget else losses.items():
+            if _JUMP * self._peaks.get(name, math.inf) < abs(loss) < math.inf and self._reserve.is_due:
+                budget = self._reserve
+        if budget is None:
             return None
         self._peaks.update((name, max(abs(it), self._peaks.get(name, 0))) for name, it in losses.items())
         return budget

@@ -62,7 +62,7 @@ def change_of(before: np.ndarray, after: np.ndarray | None) -> Json:
 
 def total_of(loss: Any) -> float:
     """A tape differentiates the sum of a loss that is no scalar."""
-    if not np.ndim(loss):
+    if not loss.shape:
         return float(loss.real)
     with np.errstate(all="ignore"):
         return float(loss.real.astype(np.float64).sum())

@@ -34,7 +34,7 @@ class TapeLoop(Schedule):
 
     def note_model(self, handle: Any) -> None:
         """A line that goes on to train another model is examined anew, unless it makes models all the time."""
-        if len(self._models) < _MOST_MODELS and not any(known() is handle for known in self._models):
+        if len(self._models) < _MOST_MODELS and id(handle) not in [id(known()) for known in self._models]:
             if self._models:
                 self.restart()
             self._models.append(weakref.ref(handle))
@@ -54,16 +54,9 @@ class EagerSampler:
         self._untaped_left = 0
         self._callback = self._after_op
 
-    def begin_tape(self) -> None:
-        if not (
-            self._reporter.channel.interest.suspects and tf_internals.is_tape_empty() and context.executing_eagerly()
-        ):
-            return
-        if hasattr(threading.current_thread(), "replica_id"):
-            return
-        place = stacks.current_user_line()
-        # TensorFlow has tapes of its own, as in the thread that runs a `tf.py_function`.
-        if not place:
+    def begin_tape(self, place: stacks.Stack) -> None:
+        # TensorFlow has tapes of its own, with no line, as in the thread that runs a `tf.py_function`.
+        if not place or not self._reporter.channel.interest.suspects:
             return
         if self.step is not None and not self.step.thread.is_alive():
             self.finish()

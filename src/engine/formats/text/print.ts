@@ -6,7 +6,7 @@ import { shapeFromProto, tensorFromProto } from "../../graph/tensor-proto.js";
 import { dtypeOfCode, DTYPES } from "../../tensor/dtype.js";
 import { sizeOf } from "../../tensor/shape.js";
 import { plural } from "../../support/wording.js";
-import type { NodeLines } from "../model.js";
+import type { LineSpan } from "../model.js";
 import { type FieldRule, type MessageRule, ruleOf } from "./fields.js";
 import { writeBytes, writeFloat, writeString } from "./literals.js";
 
@@ -38,7 +38,7 @@ interface Block {
 type Item = string | Block;
 
 /** The source shown for a binary graph: valid text, without the data of large tensors. */
-export function printGraph(def: GraphDef): { text: string; lines: Map<NodeDef, NodeLines> } {
+export function printGraph(def: GraphDef): { text: string; lines: Map<NodeDef, LineSpan> } {
   const printer = new Printer(true);
   return { text: printer.print(def, graphSchema("GraphDef")), lines: printer.spans };
 }
@@ -48,7 +48,7 @@ export function printTextMessage(message: object, type: protobuf.Type): string {
 }
 
 class Printer {
-  readonly spans = new Map<NodeDef, NodeLines>();
+  readonly spans = new Map<NodeDef, LineSpan>();
   private readonly lines: string[] = [];
 
   constructor(private readonly abridges: boolean) {}

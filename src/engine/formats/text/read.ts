@@ -2,7 +2,7 @@ import type protobuf from "protobufjs";
 import { UserError } from "../../support/errors.js";
 import type { NodeDef } from "../../graph/messages.js";
 import { runSync, type Work } from "../../support/work.js";
-import type { NodeLines } from "../model.js";
+import type { LineSpan } from "../model.js";
 import { bindMessage, type MessageListener } from "./bind.js";
 import { LineIndex } from "./lines.js";
 import { parseText } from "./parse.js";
@@ -10,7 +10,7 @@ import { type Problem, ROOT, type TextTree } from "./tree.js";
 
 interface TextMessage<Message> {
   readonly message: Message;
-  readonly lines: Map<NodeDef, NodeLines>;
+  readonly lines: Map<NodeDef, LineSpan>;
 }
 
 /** Reads a text proto as `type.decode` reads its binary form, and says where each node stands. */
@@ -33,7 +33,7 @@ export function* readTree<Message>(
   };
   // Syntax comes first: after a lost brace, fields seem to be in the wrong message.
   refuseFirst(tree.problems);
-  const lines = new Map<NodeDef, NodeLines>();
+  const lines = new Map<NodeDef, LineSpan>();
   const noteLines: MessageListener = (typeName, node, entry) => {
     if (typeName !== "NodeDef") return;
     const { start, end } = tree.span(entry);

@@ -40,6 +40,11 @@ describe.each(Object.entries(pythons))("under TensorFlow %s", { timeout: 180_000
       [...notices, stderr.slice(-1500)].join("\n"),
     ).toEqual(markedStops("harms.py"));
     expect(stops.find(({ iteration }) => iteration > 100)).toMatchObject({ iteration: 20_000, inputs: ["-1"] });
+    const before = (text) => stops.find(({ place }) => place === `Mul:${lineWith("harms.py", text)}`).variables;
+    expect([before("total * total").total, before("rows * rows").rows]).toEqual([
+      "float32[2] [1e+30, 2]",
+      "float32[2] [1e+30, 3]",
+    ]);
     expect(stops.at(-1)).toMatchObject({ reason: "op_error", failure: expect.stringMatching(/^ValueError: /) });
     expect(notices).toEqual([
       expect.stringMatching(/reaches the metric ratio\. It is at harms.py:\d+\. It does not reach the loss/),

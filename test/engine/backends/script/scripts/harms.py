@@ -86,6 +86,13 @@ def overflow_in_eager_sums():
     w.assign_sub(tape.gradient(loss, w))
 
 
+def overflow_before_a_write():
+    total = tf.Variable([1e30, 2.0], name="total")
+    total.assign_add(total * total)  # stop: Mul
+    rows = tf.Variable([1e30, 3.0], name="rows")
+    rows.scatter_nd_add([[0], [1]], rows * rows)  # stop: Mul
+
+
 def loss_that_nobody_reads(wrap):
     w = tf.Variable(1.0)
 
@@ -174,6 +181,7 @@ deciding_in_control_flow()
 under_xla()
 beside_a_mask()
 overflow_in_eager_sums()
+overflow_before_a_write()
 in_both_modes(loss_that_nobody_reads)
 late_in_a_long_loop()
 in_both_modes(lambda wrap: skipping(wrap, is_broken=False))
