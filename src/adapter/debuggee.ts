@@ -97,7 +97,9 @@ export class Debuggee {
   move(movement: Movement, { onPause, gotoReason }: { onPause?: () => void; gotoReason?: string } = {}): void {
     if (this.phase === "ended") return;
     [this.lastStop, this.onPause] = [undefined, onPause];
-    this.progress = this.client.progress(`Running ${basename(this.config.program)}`, () => this.pause());
+    // A script trains for hours, and the notification would lie over its output all that time.
+    if (!this.backend.process)
+      this.progress = this.client.progress(`Running ${basename(this.config.program)}`, () => this.pause());
     movement(this.controller)
       .finally(() => this.progress?.end())
       .then((stop) => this.arrive(stop, gotoReason))

@@ -23,6 +23,8 @@ const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
   difference: "Difference",
 };
 
+const HEADINGS: typeof EXCEPTIONS = { culprit: "Culprit: ", op_error: "Failure: " };
+
 function threadIdOf({ event }: Stop): number {
   return (event.kind === "op" ? (event.thread ?? 0) : 0) + 1;
 }
@@ -54,11 +56,12 @@ export async function exceptionInfo(
   const { reason, event, difference } = stop;
   const exceptionId = EXCEPTIONS[reason];
   if (!exceptionId || event.kind !== "op") throw new UserError("The program did not stop at an exception.");
-  const sentence = printableLines(describeStop(stop));
-  const lines = difference
+  // The sentence begins with a name or with Python, whose case must stay.
+  const sentence = (HEADINGS[reason] ?? "") + printableLines(describeStop(stop));
+  const paragraphs = difference
     ? [`Outputs shows both tensors. In expressions, "other" is ${difference.other.name}.`]
     : await detailsOf(event, stop, backend, signal);
-  const text = printableLines(lines.join("\n"));
+  const text = printableLines(paragraphs.join("\n\n"));
   // VS Code's pop-up leaves `message` out, and in `stackTrace` it underlines every name with a slash as a file's path.
   const description = isVSCode && text ? `${sentence}\n\n${text}` : sentence;
   return { exceptionId, description, breakMode: "always", details: text ? { message: text } : undefined };
@@ -70,21 +73,25 @@ async function detailsOf(
   backend: Backend,
   signal: AbortSignal,
 ): Promise<string[]> {
-  if (suspect) return suspectLines(suspect).slice(1);
+  if (suspect) return [suspectLines(suspect).slice(1).join("\n")];
   const { outputs, writes = [] } = event;
   const firstBad = [...outputs, ...writes.map(({ value }) => value)]
     .map(describeFirstBad)
     .find((text) => text !== undefined);
   const why = await explainEvent(backend, event, within(SECONDS_FOR_WHY, signal));
   const forward = describeForwardOp(event.node, backend);
-  const secondary = [...new Set(verdict?.secondary.map(({ node }) => actorName(node)))];
-  return [
+  const chain = chainLines(why);
+  const secondary = new Set(verdict?.secondary.map(({ node }) => actorName(node)));
+  secondary.delete(actorName(event.node));
+  const facts = [
+    firstBad && `The first is ${firstBad}.`,
     ...notesAt(event, backend),
     forward && `It is part of the gradient of ${forward}.`,
-    ...causeLines(why),
-    firstBad && `The first is ${firstBad}.`,
-    ...chainLines(why),
-    secondary.length > 0 && `Secondary origins: ${listOf(secondary, SECONDARY_SHOWN)}.`,
     backend.about.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
-  ].filter((line): line is string => Boolean(line));
+  ];
+  const background = [
+    ...(chain.length > 0 ? ["Why:", ...chain.map((line) => `  ${line}`)] : []),
+    ...(secondary.size > 0 ? [`Secondary origins: ${listOf([...secondary], SECONDARY_SHOWN)}.`] : []),
+  ];
+  return [facts.filter(Boolean).join(" "), causeLines(why).join("\n"), background.join("\n")].filter(Boolean);
 }

@@ -63,6 +63,7 @@ export class Variables {
     const hasLocals = scope.python.frame !== undefined;
     return [
       ...(hasLocals ? [{ ...section("Locals", (seen) => this.locals(seen)), presentationHint: "locals" }] : []),
+      ...(scope.python.frame?.names?.globals.length ? [section("Globals", (seen) => this.globals(seen))] : []),
       { ...section("Outputs", (seen) => this.outputs(seen)), presentationHint: hasLocals ? undefined : "locals" },
       { ...section("Inputs", async (seen) => this.tensors(await seen.inputs(), seen)), presentationHint: "arguments" },
       section("Attributes", async () => attributeRows(scope)),
@@ -169,16 +170,25 @@ export class Variables {
     return fact("not kept", "To see this frame's names, set a breakpoint on its line.");
   }
 
+  private async globals(scope: Scope): Promise<DebugProtocol.Variable[]> {
+    return this.pythonRows(await scope.python.globals(), scope);
+  }
+
   /** `length` is a list's or a dict's, of which only the first items are given. */
   private async members(path: PythonPath, length: number | undefined, scope: Scope): Promise<DebugProtocol.Variable[]> {
+    const rows = await this.pythonRows(await scope.python.members(path), scope);
+    const rest = (length ?? 0) - rows.length;
+    return [...rows, ...fact("…", rest > 0 ? `${withCommas(rest)} more` : undefined)];
+  }
+
+  private async pythonRows(readings: readonly Reading[], scope: Scope): Promise<DebugProtocol.Variable[]> {
     const rows: DebugProtocol.Variable[] = [];
-    for (const reading of await scope.python.members(path)) {
+    for (const reading of readings) {
       const { label: evaluateName = "", path: own = [] } = reading;
       const name = printable(formatPath(own.slice(-1)));
       rows.push({ name, evaluateName, ...(await this.present(reading, evaluateName, scope)) });
     }
-    const rest = (length ?? 0) - rows.length;
-    return [...rows, ...fact("…", rest > 0 ? `${withCommas(rest)} more` : undefined)];
+    return rows;
   }
 
   private async outputs(scope: Scope): Promise<DebugProtocol.Variable[]> {

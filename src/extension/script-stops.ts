@@ -43,7 +43,17 @@ async function saveCapsule(watch: SessionWatch): Promise<void> {
   const { text } = await watch.ask("saveCapsule", { folder: uri.fsPath }, session);
   if ((await vscode.window.showInformationMessage(asNotice(text), OPEN)) !== OPEN) return;
   const config = { type: DEBUG_TYPE, request: "launch", name: `Debug ${basename(uri.fsPath)}`, program: uri.fsPath };
-  await vscode.debug.startDebugging(session?.workspaceFolder, config);
+  if (await vscode.debug.startDebugging(session?.workspaceFolder, config)) await focusSessionOf(uri.fsPath);
+}
+
+/** VS Code stays with a session that is stopped, and lets an extension leave it only by going round the consoles. */
+async function focusSessionOf(program: string): Promise<void> {
+  const passed = new Set<vscode.DebugSession>();
+  for (let session; (session = vscode.debug.activeDebugSession) && !passed.has(session);) {
+    if (session.configuration.program === program) return;
+    passed.add(session);
+    await vscode.commands.executeCommand("workbench.action.debug.nextConsole");
+  }
 }
 
 /** What a stop in a script adds to the editor: values beside the lines, the culprit's underline, and its buttons. */

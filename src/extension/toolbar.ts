@@ -42,12 +42,12 @@ export function registerToolbar(context: vscode.ExtensionContext, watch: Session
     status = watch.phase === "stopped" ? latest : undefined;
     void vscode.commands.executeCommand("setContext", "tensorstep.atCulprit", status?.culprit !== undefined);
     if (watch.phase === "ended") return item.hide();
+    item.show();
     if (!status) return void (item.text = "$(sync~spin) Running");
     const { run, runCount } = status;
     const title = runTitle(run) + (runCount && runCount > 1 && run >= 0 ? ` of ${withCommas(runCount)}` : "");
     item.text = `$(sync) ${title}`;
     item.tooltip = "Runs count from 0. Click to run several times.";
-    item.show();
   };
 
   const runTimes = async (): Promise<void> => {

@@ -94,7 +94,7 @@ describe("exceptions", () => {
     const editor = await Editor.debug(drainingTank().config, { filters: ["culprit"] });
     expect(await editor.outcome()).toBe("exception");
     expect(await editor.exception()).toBe(
-      "root (Sqrt) made NaN in 1 of 2 elements in run 3, and that reaches the fetch loss.",
+      "Culprit: root (Sqrt) made NaN in 1 of 2 elements in run 3, and that reaches the fetch loss.",
     );
     expect(await editor.scope("Variables")).toEqual({ level: "float32[2] [-1, 1]" });
   });
@@ -110,7 +110,7 @@ describe("exceptions", () => {
   it("show a failed op with its inputs alone, and then end with status 1", async () => {
     const editor = await Editor.debug({ ...drainingTank().config, feeds: { x: [1, 2, 3] } }, { filters: ["op_error"] });
     await editor.outcome();
-    expect(await editor.exception()).toBe("scaled (Mul) failed in run 0: Incompatible shapes: [2] vs. [3]");
+    expect(await editor.exception()).toBe("Failure: scaled (Mul) failed in run 0: Incompatible shapes: [2] vs. [3]");
     expect([Object.keys(await editor.scope("Inputs")), await editor.scope("Outputs")]).toEqual([["root:0", "x:0"], {}]);
     expect(await editor.move("continue")).toBe("terminated");
     expect((await editor.event("exited")).body.exitCode).toBe(1);

@@ -1,8 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { describe, expect } from "vitest";
 import { pythonExtension, tensorFlowPython } from "../support/real.js";
-import { tensorstep } from "../support/run.js";
 import { eventually, hasWorkbench, it, type Workbench } from "./workbench.js";
 
 describe.skipIf(!hasWorkbench() || !tensorFlowPython())("scripts in VS Code", () => {
@@ -136,7 +135,8 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("scripts in VS Code", ()
     await topFrameIn(workbench).toEqual([expect.stringMatching(/^the layer count \(\w+\)/)]);
 
     await page.keyboard.press("F5");
-    await workbench.popUp().toMatch(/error \/ actual \(RealDiv\) made \+Inf in 1 of 16 elements[^]*Keras fit, epoch 0/);
+    await workbench.popUp().toMatch(/Culprit: error \/ actual \(RealDiv\) made \+Inf in 1 of 16 elements/);
+    await workbench.popUp().toMatch(/Keras fit, epoch 0[^]*\nFix: [^]*\nWhy:\s+The loss is Inf\./);
     await topFrameIn(workbench).toEqual(at("error / actual"));
     await workbench.rows(".debug-variables").toContainEqual(expect.stringMatching(/^actual = float32\[16,1\] min 0,/));
     const underlined = () =>
@@ -149,15 +149,19 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("scripts in VS Code", ()
     await workbench.command("workbench.action.focusActiveEditorGroup");
     await workbench.screenshot("script");
 
+    await workbench.command("tensorstep.viewTensor", "predicted");
+    const viewer = await workbench.webview("predicted");
+    await workbench.texts(viewer.locator("body")).toEqual([expect.stringMatching(/float32\[16,1\].*16 positive/)]);
+    await workbench.command("workbench.action.closeActiveEditor");
+
     await page.getByRole("button", { name: "Save This Step as a Capsule" }).click();
     await page.locator(".quick-input-widget").getByRole("button", { name: "OK" }).click();
-    await page.getByRole("button", { name: "Open Capsule" }).waitFor();
-    const saved = readdirSync(workbench.workspace).find((name) => name.endsWith(".capsule"))!;
-    const { culprit } = JSON.parse(tensorstep(["find", workbench.path(saved), "--json"]).stdout);
-    expect(culprit).toMatchObject({
-      expression: "error / actual",
-      line: workbench.lineOf("train.py", "error / actual"),
-    });
+    await page.getByRole("button", { name: "Open Capsule" }).click();
+    const inFocus = () => workbench.inEditor(({ debug }) => debug.activeStackItem?.session.name);
+    await eventually(async () => expect(await inFocus()).toBe("Debug train-run-18.capsule"));
+    await workbench.popUp().toMatch(/Culprit: error \/ actual \(RealDiv\) made \+Inf in 1 of 16 elements in run 0/);
+    await workbench.inEditor(({ debug }) => debug.stopDebugging(debug.activeDebugSession));
+    await eventually(async () => expect(await inFocus()).toBe("Debug train.py"));
 
     await setLocal(workbench, "actual", "maximum(actual, 1)");
     await expectCure(workbench);
@@ -192,6 +196,8 @@ describe.skipIf(!hasWorkbench() || !tensorFlowPython())("scripts in VS Code", ()
       await page.keyboard.press(key);
       await topFrameIn(workbench).toEqual([expect.stringMatching(`^train_step loop.py ${line}:`)]);
     }
+    await page.locator(".debug-variables .monaco-list-row", { hasText: "Globals" }).click();
+    await workbench.rows(".debug-variables").toContain("w = float32[2] [1, 2]");
     await expectHover(workbench, "loop.py", "hidden = x", "x", "[3, 0]");
 
     await workbench.console("inject hidden 1");

@@ -64,6 +64,14 @@ export class PythonScope {
     return readings;
   }
 
+  /** Those of the module's names that the frame's function uses. */
+  async globals(): Promise<Reading[]> {
+    const readings: Reading[] = [];
+    for (const attribute of [...(this.frame?.names?.globals ?? [])].sort())
+      readings.push(await this.read([{ attribute }]));
+    return readings;
+  }
+
   private ownerOf([first]: PythonPath): PythonNames | undefined {
     const { attribute: name } = first as Extract<Member, { attribute: string }>;
     const [own] = this.visible;

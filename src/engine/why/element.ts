@@ -120,6 +120,12 @@ export function tensorName({ node, slot, variable }: Producer): string {
   );
 }
 
+/** What a script calls the operand that holds the element, on the op's own line. */
+export function operandName({ operands, event }: Op, { producer, tensor }: Element): string | undefined {
+  const isIt = (held: Held): boolean => (producer ? held.producer === producer : held.value === tensor);
+  return event.node.words?.inputs[operands.findIndex(isIt)];
+}
+
 /** `dense/MatMul[3,7]`. */
 export function nameOf(element: Element): string {
   return `${element.producer ? tensorName(element.producer) : "its input"}${subscriptOf(element)}`;
@@ -149,5 +155,7 @@ export function stepOf(made: Made, sentence: string, isMinor = false): Draft {
   const [{ list, slot, variable }, { node, run, frame }] = [made.producer, made.op.event];
   const when = { function: node.functionName, run, iteration: iterationOf(frame) };
   const place = { slot: list === "outputs" ? slot : undefined, variable, element: coordinatesOf(made) };
-  return { node: node.name, op: node.op, ...when, sentence, ...place, isMinor, label: node.words?.outputs[slot] };
+  const label = list === "outputs" ? node.words?.outputs[slot] : undefined;
+  const within = label === undefined && variable === undefined ? node.words?.actor : undefined;
+  return { node: node.name, op: node.op, ...when, sentence, ...place, isMinor, label, within };
 }

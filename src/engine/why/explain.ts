@@ -1,26 +1,32 @@
 import { explain } from "../support/errors.js";
-import { comparePositions, type DebugEvent, isLineEnd, type OpEvent, type Position } from "../graph/events.js";
+import { type DebugEvent, isLineEnd, type OpEvent, type Position } from "../graph/events.js";
 import { isCheck } from "../graph/ops/op-traits.js";
 import { Tensor } from "../tensor/tensor.js";
 import { isBad } from "../tensor/value.js";
 import type { Sample } from "../debuggee/data.js";
 import type { Backend } from "../debuggee/backend.js";
-import type { Producer, Held, Op } from "./producers.js";
+import { resultsOf } from "./producers.js";
 import type { Finding } from "./causes/case.js";
 import { causeOf } from "./causes/index.js";
 import { operandCause } from "./causes/operands.js";
 import { type Chain, followBad, type Hop } from "./chain.js";
-import { badElementOf, type Element, isBadElement, isInput, isZero, stepOf, withElements } from "./element.js";
+import {
+  badElementOf,
+  type Element,
+  isBadElement,
+  isInput,
+  isZero,
+  operandName,
+  stepOf,
+  withElements,
+} from "./element.js";
 import { type Cause, type Draft, type Explanation, finished } from "./explanation.js";
 import { describeOrigin, faultOf } from "./fault.js";
 import { sampleBehind, sampleElement } from "./sample.js";
 import { traceShapes } from "./shapes.js";
+import { chainFromSymptom, isAt, symptomsFrom } from "./symptoms.js";
 import { DeadEnd, ReplayCache, type WhyOptions } from "./replay-cache.js";
 import { followFinite, stepsOf, type Trait } from "./trail.js";
-
-/** How far past the culprit a symptom is looked for, so that an endless loop cannot hold the answer up. */
-const OPS_AHEAD = 200_000;
-const SYMPTOMS_TRIED = 4;
 
 /** An answer in the making. Whatever cuts the work short, what was found is kept. */
 class Inquiry {
@@ -40,7 +46,12 @@ class Inquiry {
       else if (this.cache.options.signal?.aborted) limit = "The search was stopped here, before it was done.";
       else limit = explain(error);
     }
-    return { steps: finished(this.steps, this.cache.run), limit, sample: this.sample, ...this.cause };
+    return {
+      steps: finished(this.steps, this.cache.run, this.cache.backend.python !== undefined),
+      limit,
+      sample: this.sample,
+      ...this.cause,
+    };
   }
 
   async explain(element: Element): Promise<void> {
@@ -67,10 +78,11 @@ class Inquiry {
     await this.settle(finding, isOfWeights ? undefined : sampleElement(origin, fault?.suspect));
     if (origin.made.position === undefined)
       throw new DeadEnd("The elements were not recorded, so this follows whole tensors and names no element.");
-    if (fault?.suspect && trail.length === 0)
-      throw new DeadEnd(
-        cache.backend.changes?.hasChanges ? "Its operand was set by hand." : "The ops before it were not recorded.",
-      );
+    if (fault?.suspect && trail.length === 0) {
+      if (cache.backend.changes?.hasChanges) throw new DeadEnd("Its operand was set by hand.");
+      const operand = operandName(origin.made.op, fault.suspect);
+      throw new DeadEnd(`The ops ${operand ? `that made ${operand}` : "before it"} were not recorded.`);
+    }
     if (origin.made.producer.isStored && !this.cause)
       throw new DeadEnd("Earlier runs cannot be replayed in this session, so the op that wrote it is not known.");
   }
@@ -92,23 +104,6 @@ class Inquiry {
       this.steps.push(...stepsOf(trail));
     }
   }
-}
-
-/** An op's outputs and writes, as its own, even where it only hands them on. */
-export function resultsOf({ event }: Op): Held[] {
-  const { run, index, node, outputs, writes = [] } = event;
-  const producer = (list: Producer["list"], slot: number, variable?: string): Producer => ({
-    run,
-    index,
-    node,
-    list,
-    slot,
-    variable,
-  });
-  return [
-    ...outputs.map((value, slot) => ({ value, producer: producer("outputs", slot) })),
-    ...writes.map(({ name, value }, slot) => ({ value, producer: producer("writes", slot, name) })),
-  ];
 }
 
 /** Explains the element that `pick` chooses, with the help of a cache of the run that the back end is in. */
@@ -162,47 +157,6 @@ async function explainFailure(event: OpEvent, inquiry: Inquiry): Promise<void> {
   if (held && isBad(held.value)) await inquiry.explain(badElementOf(held));
   else if (held?.value instanceof Tensor)
     await inquiry.explain({ tensor: held.value, producer: held.producer, position: 0, value: 0 });
-}
-
-/** The bad values that do harm in the run, from the event on: fetches first, then a failed check, then variables. */
-async function symptomsFrom(event: DebugEvent, cache: ReplayCache): Promise<Held[]> {
-  const [checked, written]: Held[][] = [[], []];
-  let opsLeft = OPS_AHEAD;
-  const recorded = await cache.record(event.run, (op) => {
-    const { index, status, node, writes, outputs } = op.event;
-    if (index < event.index) return false;
-    if (status === "failed" && isCheck(node.op)) checked.push(...op.operands);
-    if (writes && written.length < SYMPTOMS_TRIED)
-      written.push(
-        ...resultsOf(op)
-          .slice(outputs.length)
-          .filter(({ value }) => isBad(value)),
-      );
-    return --opsLeft === 0;
-  });
-  const fetched = recorded?.end.fetches.map(({ value }) => ({ value, producer: recorded.producers.of(value) })) ?? [];
-  return [...fetched, ...checked, ...written].filter(({ value, producer }) => producer && isBad(value));
-}
-
-/** Whether the event is the chain's origin, or the op that made its NaN. */
-function isAt(event: Position, { origin, meeting }: Chain): boolean {
-  return [origin, meeting].some((hop) => hop && comparePositions(hop.made.producer, event) === 0);
-}
-
-async function chainFromSymptom(
-  symptoms: readonly Held[],
-  event: Position,
-  cache: ReplayCache,
-): Promise<Chain | undefined> {
-  for (const symptom of symptoms.slice(0, SYMPTOMS_TRIED)) {
-    const chain: Chain = { steps: [] };
-    cache.willLoad([symptom.value]);
-    await followBad(badElementOf(await withElements(symptom)), cache, chain).catch((error) => {
-      if (!(error instanceof DeadEnd)) throw error;
-    });
-    if (chain.origin && isAt(event, chain)) return chain;
-  }
-  return undefined;
 }
 
 /** For an answer that nobody asked for: the search ends after so many seconds, or when `signal` is aborted. */

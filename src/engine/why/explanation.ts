@@ -40,43 +40,69 @@ export interface Draft extends WhyStep {
   readonly isMinor?: boolean;
   /** In a script, what the user calls its tensor. */
   readonly label?: string;
+  /** Where the user has no name for the tensor, the Python that its op is part of. */
+  readonly within?: string;
 }
 
 const LONGEST_UNFOLDED = 2;
 const NAMES_IN_A_FOLD = 3;
 
 /**
- * Puts one step in the place of each long stretch of minor ones, and has a step say so where it goes to another run or
- * iteration. `run` is the one that the user is in.
+ * Puts one step in the place of each long stretch of minor ones, and has a step say so where it goes to another run,
+ * iteration or piece of Python. `run` is the one that the user is in. A script's author knows no op by its name, so
+ * there a stretch stays open only if each of its tensors has a name of its own in the script, and is left out if it
+ * names no other Python than its neighbours do.
  */
-export function finished(drafts: readonly Draft[], run: number): WhyStep[] {
+export function finished(drafts: readonly Draft[], run: number, isScript: boolean): WhyStep[] {
   const steps: WhyStep[] = [];
-  let said: Pick<WhyStep, "run" | "iteration"> = { run };
+  const isForeign = ({ isMinor, label }: Draft, index: number): boolean =>
+    isScript && isMinor === true && (label === undefined || label === drafts[index + 1]?.label);
+  let said: Pick<Draft, "run" | "iteration" | "within"> = { run };
   for (let start = 0, end = 1; start < drafts.length; start = end++) {
     while (drafts[start].isMinor && drafts[end]?.isMinor) end++;
-    const stretch = drafts.slice(start, end).map(({ isMinor: _isMinor, label: _label, ...step }) => step);
-    if (stretch.length > LONGEST_UNFOLDED) {
-      steps.push({ ...stretch[0], sentence: `It came through ${namesIn(drafts.slice(start, end))}.` });
+    const stretch = drafts.slice(start, end);
+    if (stretch.length > LONGEST_UNFOLDED || stretch.some((draft, offset) => isForeign(draft, start + offset))) {
+      const known = [undefined, pythonOf(drafts[start - 1]), pythonOf(drafts[end])];
+      const isNews = !isScript || stretch.some((draft) => !known.includes(pythonOf(draft)));
+      if (isNews) steps.push(asStep(stretch[0], `It came through ${namesIn(stretch, isScript)}.`));
       continue;
     }
-    for (const step of stretch) {
+    for (const draft of stretch) {
       const changes = [
-        step.run !== said.run && runLabel(step.run),
-        step.iteration !== undefined &&
-          (step.iteration !== said.iteration || step.run !== said.run) &&
-          `iteration ${step.iteration}`,
+        draft.run !== said.run && runLabel(draft.run),
+        draft.iteration !== undefined &&
+          (draft.iteration !== said.iteration || draft.run !== said.run) &&
+          `iteration ${draft.iteration}`,
+        draft.within !== said.within && draft.within,
       ].filter(Boolean);
-      steps.push(changes.length > 0 ? { ...step, sentence: `In ${changes.join(", ")}, ${step.sentence}` } : step);
-      said = step;
+      steps.push(
+        asStep(draft, changes.length > 0 ? after(`In ${changes.join(", ")},`, draft.sentence) : draft.sentence),
+      );
+      said = draft;
     }
   }
   return steps;
 }
 
-function namesIn(steps: readonly Draft[]): string {
-  const names = [...new Set(steps.map(({ node, label }) => label ?? node))];
-  if (names.length <= NAMES_IN_A_FOLD) return listOf(names);
-  return listOf([...names.slice(0, NAMES_IN_A_FOLD - 1), plural(names.length - NAMES_IN_A_FOLD + 1, "more op")]);
+/** Most sentences begin with a tensor's name, whose case stays. */
+function after(opening: string, sentence: string): string {
+  return `${opening} ${sentence.replace(/^Th(?=(e|is|at) )/, "th")}`;
+}
+
+function pythonOf(draft: Draft | undefined): string | undefined {
+  return draft?.label ?? draft?.within;
+}
+
+function asStep({ isMinor: _isMinor, label: _label, within: _within, ...step }: Draft, sentence: string): WhyStep {
+  return { ...step, sentence };
+}
+
+function namesIn(drafts: readonly Draft[], isScript: boolean): string {
+  const nameOf = (draft: Draft): string | undefined => (isScript ? pythonOf(draft) : draft.node);
+  const names = [...new Set(drafts.flatMap((draft) => nameOf(draft) ?? []))];
+  const shown = names.length > NAMES_IN_A_FOLD ? names.slice(0, NAMES_IN_A_FOLD - 1) : names;
+  const others = new Set(drafts.filter((draft) => !shown.includes(nameOf(draft) ?? "")).map(({ node }) => node));
+  return listOf([...shown, ...(others.size > 0 ? [plural(others.size, "more op")] : [])]);
 }
 
 function describeSample({ index, array, column, file, values }: Sample): string {

@@ -93,3 +93,20 @@ export function valueAt(event: OpEvent, { list, slot }: Pick<Producer, "list" | 
 export function sameProducer(a: Producer | undefined, b: Producer | undefined): boolean {
   return !!a && !!b && a.run === b.run && a.index === b.index && a.list === b.list && a.slot === b.slot;
 }
+
+/** An op's outputs and writes, as its own, even where it only hands them on. */
+export function resultsOf({ event }: Op): Held[] {
+  const { run, index, node, outputs, writes = [] } = event;
+  const producer = (list: Producer["list"], slot: number, variable?: string): Producer => ({
+    run,
+    index,
+    node,
+    list,
+    slot,
+    variable,
+  });
+  return [
+    ...outputs.map((value, slot) => ({ value, producer: producer("outputs", slot) })),
+    ...writes.map(({ name, value }, slot) => ({ value, producer: producer("writes", slot, name) })),
+  ];
+}

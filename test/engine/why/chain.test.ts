@@ -249,7 +249,9 @@ describe("the front ends", () => {
     await editor.outcome();
     const { description, details } = await editor.ask("exceptionInfo", { threadId: 1 });
     expect(description).not.toMatch(/Cause|\n/);
-    expect(details.message).toMatch(/^Cause: level\[0\] fell below 0 \(2, 1, 0, -1 in runs 0 to 3\).*\nFix: /);
+    expect(details.message).toMatch(
+      /^The first is NaN at \[0\]\.\n\nCause: level\[0\] fell below 0 \(2, 1, 0, -1 in runs 0 to 3\).*\nFix: /,
+    );
   });
 
   it("show it in find, as text and as JSON", () => {

@@ -1,7 +1,7 @@
 import { actorName } from "../../graph/graph.js";
 import type { Held, Op } from "../producers.js";
 import type { Hop } from "../chain.js";
-import { type Element, madeOf, tensorName } from "../element.js";
+import { type Element, madeOf, operandName, tensorName } from "../element.js";
 import type { Fault, FaultKind } from "../fault.js";
 import { startText } from "../phrases.js";
 import { handedOn, membersOf, sourcesOf } from "../sources.js";
@@ -66,9 +66,7 @@ export function computing({ trail }: Case): Hop[] {
 
 /** ` from x`, or nothing where the op that made the operand was not recorded. */
 export function fromSuspect(evidence: Case): string {
-  const { operands, event } = evidence.origin.made.op;
-  const position = operands.findIndex(({ producer }) => producer && producer === evidence.fault?.suspect?.producer);
-  const written = event.node.words?.inputs[position];
+  const written = evidence.fault?.suspect && operandName(evidence.origin.made.op, evidence.fault.suspect);
   if (written) return ` from ${written}`;
   const producer = computing(evidence)[0]?.made.producer ?? evidence.fault?.suspect?.producer;
   return producer ? ` from ${tensorName(producer)}` : "";

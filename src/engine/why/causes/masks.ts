@@ -1,3 +1,4 @@
+import { actorName } from "../../graph/graph.js";
 import { traitsOf } from "../../graph/ops/op-traits.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { dtypeOf } from "../../tensor/value.js";
@@ -87,7 +88,7 @@ export const maskTimesInfinity: Rule = {
     isConstant(origin.made.producer.node) &&
     opOf(meeting) === "Mul" &&
     operandsOf(meeting).some(isZero) && {
-      cause: `The ${valueText(origin.made)} written in ${origin.made.producer.node.name} is multiplied by 0, which gives NaN, not 0.`,
+      cause: `The ${valueText(origin.made)} written in ${actorName(origin.made.producer.node)} is multiplied by 0, which gives NaN, not 0.`,
       fix: "Pick the masked elements with tf.where, or multiply by a large finite number such as -1e9.",
     },
 };

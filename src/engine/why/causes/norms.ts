@@ -1,3 +1,4 @@
+import { actorName } from "../../graph/graph.js";
 import { isGradientNode } from "../../gradients/forward.js";
 import { hasFlag } from "../../graph/ops/op-traits.js";
 import { Tensor } from "../../tensor/tensor.js";
@@ -101,7 +102,7 @@ export const varianceBySubtraction: Rule = {
     const fits = opOf(left) === "Mean" && opOf(mean) === "Mean" && (await squaresIn(left, cache)) !== undefined;
     return (
       fits && {
-        cause: `${hop.made.producer.node.name} computes a variance as mean(x²) - mean(x)², and it came out negative.`,
+        cause: `${actorName(hop.made.producer.node)} computes a variance as mean(x²) - mean(x)², and it came out negative.`,
         fix: "That form loses its digits to rounding. Compute mean((x - mean(x))²), as tf.nn.moments does, or clamp it with tf.maximum(variance, 0).",
       }
     );

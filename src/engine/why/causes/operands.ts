@@ -1,3 +1,4 @@
+import { actorName } from "../../graph/graph.js";
 import { hasFlag, traitsOf } from "../../graph/ops/op-traits.js";
 import { plural } from "../../support/wording.js";
 import { formatRoughly } from "../../tensor/format.js";
@@ -58,7 +59,7 @@ const indexOutOfRange: OperandRule = {
     const found = count === undefined ? undefined : outOfRange(indices, count);
     if (count === undefined || !found) return undefined;
     return {
-      cause: `${node.name} looks up entry ${found.element.value} of ${count}, which are numbered from 0 to ${count - 1}.`,
+      cause: `${actorName(node)} looks up entry ${found.element.value} of ${count}, which are numbered from 0 to ${count - 1}.`,
       fix:
         found.least < 0
           ? "Replace the negative indices by a valid one, and mask their results."
@@ -121,7 +122,7 @@ const notPositiveDefinite: OperandRule = {
     const size = input.shape.at(-1) ?? 0;
     const isSquare = size > 0 && size === input.shape.at(-2);
     if (!isSquare || !input.dtype.startsWith("float") || !input.numbers.every(Number.isFinite)) return undefined;
-    const cause = `${node.name} is given a matrix that is not positive definite`;
+    const cause = `${actorName(node)} is given a matrix that is not positive definite`;
     const build = "Build the matrix so that it must be, as in A @ Aᵀ plus a positive diagonal.";
     if (size > LARGEST_FACTORED) return status === "done" ? { cause: `${cause}.`, fix: build } : undefined;
     let scale = 0;

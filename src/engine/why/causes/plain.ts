@@ -48,7 +48,10 @@ async function underflowOf(evidence: Case, verb: string): Promise<Finding | unde
 export const badData: Rule = {
   id: "bad-data",
   match({ origin: { made } }) {
-    const where = `${made.producer.node.name} has ${valueText(made)}${subscriptOf(made) && ` at ${subscriptOf(made)}`}`;
+    const { words } = made.producer.node;
+    const receiver = words?.outputs[made.producer.slot] === undefined ? words?.actor : undefined;
+    const holder = receiver ? `${receiver} is given` : `${tensorName(made.producer)} has`;
+    const where = `${holder} ${valueText(made)}${subscriptOf(made) && ` at ${subscriptOf(made)}`}`;
     const isData = isInput(made.op.event);
     const rows = made.tensor instanceof Tensor && made.tensor.rank === 2 ? made.tensor.shape[0] : 0;
     const isWholeColumn = rows >= 4 && isNanInEveryRow(made.tensor as Tensor, made.position ?? 0);

@@ -44,6 +44,7 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
       variables: { weights: "float32[2] [1, 2]" },
       notes: expect.stringContaining("gradient of Sqrt"),
     });
+    expect(at("SqrtGrad").why).toMatch(/^This step writes \S+ to weights\[\d\]\. .*In the gradient of tf\.sqrt/);
     expect(at("Log").iteration).toBe(3);
     expect(at("Rsqrt").iteration).toBe(1);
     // Row 4 was 0.5 and row 7 was 1 before this step. Only the right old rows make both exactly 0.
@@ -77,6 +78,9 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
   it("finds the culprit in Keras's fit, evaluate and predict", async () => {
     const { at } = await stopsOf("keras_models.py", python, /still hold NaN|exit status 1|differs.* in loss\/total/);
     expect(at("RealDiv")).toMatchObject({ thread: "replica 1", notes: "This is Keras fit, epoch 0, batch 3." });
+    // Keras's running mean of the loss is bad too, and its ops have no names that a user knows.
+    expect(at("Log").why).toMatch(/^In iteration 1, the loss is Inf\. It came through tf\.square\(y_pred - /);
+    expect(at("Sqrt").why).toMatch(/^This step writes NaN to loss\/total\w*\. .*y_pred \* tf\.sqrt\(y_true\)/);
     expect(Object.values(at("Log").variables).join()).not.toMatch(/NaN|Inf/);
     expect(at("IteratorGetNext").notes).toMatch(
       /^It came from the input data. This is Keras evaluate, batch 2. .* fused/,

@@ -40,7 +40,7 @@ describe.skipIf(!tensorFlowPython())("a running script", { timeout: 120_000 }, (
 
     controller.breakpoints.set("file", [
       on("tf.square", { condition: "out > 100" }),
-      on("x * 2.0", { logMessage: "{run}: {out}" }),
+      on("x * 2.0", { logMessage: "{run}: {x}" }),
     ]);
     const stop = await controller.resume("continue");
     expect(await look(stop)).toMatchObject({ run: 3, outputs: ["144"], variables: { total: "80" } });
