@@ -26,6 +26,7 @@ _ALL_VERSIONS = {
     "op_def_registry": ["framework.op_def_registry"],
     "nest": ["util.nest"],
     "quick_execute": ["eager.execute:quick_execute"],
+    "anonymous_name": ["eager.context:anonymous_name", "eager.context:shared_name"],  # 2; 1
     "stop_recording": ["eager.record:stop_recording", "eager.tape:stop_recording"],  # 2.13 on; before
     "EagerTensor": ["framework.ops:EagerTensor"],
     "elements_of": ["framework.ops:EagerTensor._numpy_internal", "framework.ops:EagerTensor._numpy"],  # 2; 1
@@ -214,6 +215,12 @@ def is_in_replica() -> bool:
 def is_autograph_copy(error: BaseException) -> bool:
     """AutoGraph raises an error again, with the traceback put into its message."""
     return hasattr(error, "ag_error_metadata") and hasattr(error.__context__, "ag_error_metadata")
+
+
+def lines_that_made(op: Any) -> list[tuple[str, int, str]]:
+    """Outermost first. To index one of TensorFlow 2's frames would also look its line's text up."""
+    frames = op.traceback or ()
+    return [it[:3] if isinstance(it, tuple) else (it.filename, it.lineno, it.name) for it in frames]
 
 
 def creation_order(op: Any) -> int:

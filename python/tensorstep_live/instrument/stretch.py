@@ -22,11 +22,16 @@ def can_run_whole(library: Library, loop: Node) -> bool:
     return not any(node.is_unrepeatable or writes_variable(node.op) for node in nodes)
 
 
-def _source_of(body: Body, endpoint: Endpoint) -> Endpoint:
+def unchanged_state(body: Body) -> list[bool]:
+    """For each result of a loop's body, whether it is the argument at its position."""
     identities = {node.name: node for node in body.nodes if node.op == "Identity"}
-    while endpoint[0] in identities:
-        endpoint = identities[endpoint[0]].inputs[0]
-    return endpoint
+
+    def source_of(endpoint: Endpoint) -> Endpoint:
+        while endpoint[0] in identities:
+            endpoint = identities[endpoint[0]].inputs[0]
+        return endpoint
+
+    return [source_of(result) == (name, 0) for result, name in zip(body.results, body.arguments)]
 
 
 class Stretch:
@@ -35,7 +40,7 @@ class Stretch:
     def __init__(self, library: Library, loop: Node, is_tested: bool) -> None:
         condition, body = (library.body(callee.name) for callee in loop.callees())
         self._dtypes = [*loop.dtypes, INT32, FLOAT32]
-        self.is_constant = [_source_of(body, it) == (name, 0) for it, name in zip(body.results, body.arguments)]
+        self.is_constant = unchanged_state(body)
         self._builders = [self._condition(condition), self._body(body, is_tested)]
         self._builders.append(self._caller())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 from typing import Any, Callable, NamedTuple, Sequence
 
 from ..model import stacks
@@ -20,16 +19,17 @@ from ..model.bodies import (
     Scope,
 )
 from ..model.op_traits import gives_batch, has_flag, writes_variable
-from ..model.values import FLOAT32, HALF, INEXACT, INT32, RESOURCE, VARIANT
+from ..model.values import FLOAT32, HALF, INEXACT, RESOURCE, VARIANT
 from ..tf_internals import dtypes
 from .builder import Builder, Tap, fresh_name
 from .failure_snapshot import Stash
+from .loop_log import LoopLog
 from .probes import HIDDEN, Probe, ProbeFinder
 from .redundant_checks import find_covering_writes
+from .stretch import unchanged_state
 from .updates import ROW_WRITERS, tap_rows, tap_update
+from .usage import written_variables
 
-# A loop's taps are kept for so many iterations. Without a limit, an epoch in one call would hold its whole data set.
-KEPT_ITERATIONS = 2048
 EXPOSED = "exposed"
 _HOST = "/device:CPU:0"
 _FITS_FLOAT32 = (FLOAT32, HALF, dtypes.bfloat16.as_datatype_enum)
@@ -65,10 +65,10 @@ class Alarm(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """A value that is added to a loop's state."""
+    """The values that are added to a loop's state."""
 
-    first: Tap
-    update: Callable[[str], str]
+    firsts: list[Tap]
+    update: Callable[[list[str]], list[str]]
 
 
 class Plan:
@@ -85,6 +85,7 @@ class Plan:
         self.spans: dict[str, slice] = {}
         self.callees: dict[str, list[Plan]] = {}
         self.stashes: dict[str, Stash] = {}
+        self.loop_logs: dict[str, LoopLog] = {}
         self.covering_writes = {} if self._in_xla or self._in_control_flow else find_covering_writes(body)
         arguments = {(arg.name, 0): Tap(arg.name, arg.type) for arg in body.definition.signature.input_arg}
         inexact = [endpoint for endpoint, tap in arguments.items() if tap.dtype in INEXACT]
@@ -204,7 +205,7 @@ class Plan:
         return self._take_alarms(kinds, self._widen(node, copy, "Tout", [VARIANT] * has_taps + [FLOAT32] * len(kinds)))
 
     def _tap_loop(self, node: Node, copy: Any) -> list[Tap]:
-        """The loop carries more values: a list with each iteration's taps, and the sums of its alarms."""
+        """The loop carries more values: its log, if it has taps, and the sums of its alarms."""
         *condition, plan = self._plan_callees(node)
         position = node.state_count
         if node.op in DATASET_LOOPS:
@@ -216,31 +217,24 @@ class Plan:
             used = {name for each in tested.body.nodes for name, _ in each.inputs} if tested.alarms else set()
             ends = [(node.name, slot) for slot, name in enumerate(tested.body.arguments) if name in used]
             self._probes += [Probe(HIDDEN, endpoint) for endpoint in self._finder.unsure(ends)]
-        kinds, carried = sorted({alarm.kind for alarm in plan.alarms}), []
-        if plan.taps:
-            unknown = self.builder.integer(-1)
-            empty = self.builder.add("EmptyTensorList", [unknown, unknown], element_dtype=VARIANT, shape_type=INT32)
-            carried.append(Carried(Tap(f"{empty}:handle:0", VARIANT), plan.append_taps))
-        for kind in kinds:
-            carried.append(Carried(self.builder.total([]), functools.partial(plan.add_alarms, kind)))
-        if not carried:
+        kinds = sorted({alarm.kind for alarm in plan.alarms})
+        if not kinds and not plan.taps:
             return []
+        firsts, update = carried = self._carried(node, plan, kinds)
         if node.partner is not None:
-            added = [self._carry_through_scan(node.partner, plan, each) for each in carried]
+            added = self._carry_through_scan(node.partner, plan, carried)
             copy.attr["f"].func.name = plan.finish([])
             return self._take_alarms(kinds, added)
-        places, dtypes = range(position, position + len(carried)), [first.dtype for first, _ in carried]
-        results = [
-            Tap(update(plan.builder.add_argument(place, first.dtype)), first.dtype)
-            for place, (first, update) in zip(places, carried)
-        ]
+        places, dtypes = range(position, position + len(firsts)), [first.dtype for first in firsts]
+        given = [plan.builder.add_argument(place, dtype) for place, dtype in zip(places, dtypes)]
+        results = list(map(Tap, update(given), dtypes))
         copy.attr["body" if node.op in LOOPS else "f"].func.name = plan.finish(results)
         for unchanged in condition:
             builder = Builder(unchanged.body.name, unchanged.body.definition)
             for place, dtype in zip(places, dtypes):
                 builder.add_argument(place, dtype)
             copy.attr["cond"].func.name = self._planner.register(builder)
-        for place, (first, _) in zip(places, carried):
+        for place, first in zip(places, firsts):
             copy.input.insert(place + (node.op == REDUCE), first.reference)
         if node.op == REDUCE:
             copy.attr["Tstate"].list.type.extend(dtypes)
@@ -248,25 +242,50 @@ class Plan:
                 del copy.attr["_read_only_resource_inputs"]
         return self._take_alarms(kinds, self._widen(node, copy, "T" if node.op in LOOPS else "output_types", dtypes))
 
-    def _carry_through_scan(self, reduction: Node, plan: Plan, carried: Carried) -> Tap:
-        """A scan's state never comes out, so the value is kept in a variable of ours."""
-        name, inner, outer, (first, dtype) = fresh_name("carried"), plan.builder, self.builder, carried.first
-        handle = inner.variable(name, _HOST, dtype)
-        updated = carried.update(inner.add("ReadVariableOp", [handle], dtype=dtype) + ":value:0")
-        inner.keep(inner.add("AssignVariableOp", [handle, updated], dtype=dtype))
-        handle = outer.variable(name, _HOST, dtype)
-        outer.nodes[reduction.name].input.append("^" + outer.add("AssignVariableOp", [handle, first], dtype=dtype))
-        return Tap(outer.add("ReadVariableOp", [handle, f"^{reduction.name}"], dtype=dtype) + ":value:0", dtype)
+    def _carried(self, node: Node, plan: Plan, kinds: Sequence[str]) -> Carried:
+        def add_alarms(totals: list[str]) -> list[str]:
+            return [plan._total(kind, Tap(total, FLOAT32)).reference for kind, total in zip(kinds, totals)]
 
-    def add_alarms(self, kind: str, total: str) -> str:
-        return self._total(kind, Tap(total, FLOAT32)).reference
+        zeros = [self.builder.total([]) for _ in kinds]
+        if not plan.taps:
+            return Carried(zeros, add_alarms)
+        body, inner = plan.body, plan.builder
+        results = zip(body.definition.signature.output_arg[: node.state_count], unchanged_state(body))
+        state = {at: Tap(body.definition.ret[it.name], it.type) for at, (it, same) in enumerate(results) if not same}
+        variables = written_variables(self._planner.library, [it.body for it in self.callees[node.name]])
+        log = self.loop_logs[node.name] = LoopLog(body, state, variables, len(kinds))
 
-    def append_taps(self, log: str) -> str:
-        add = self.builder.add
-        log = add("TensorListPushBack", [log, self.builder.pack(self.taps).reference], element_dtype=VARIANT)
-        length = add("TensorListLength", [f"{log}:output_handle:0"])
-        kept = add("Minimum", [f"{length}:length:0", self.builder.integer(KEPT_ITERATIONS)], T=INT32)
-        return add("TensorListResize", [f"{log}:output_handle:0", f"{kept}:z:0"]) + ":output_handle:0"
+        def update(given: list[str]) -> list[str]:
+            # What goes into a TensorArray may be in no other tensor of the state.
+            items = [
+                inner.sum_of_squares(Tap(each.definition.input[2], each.attr("element_dtype").type), each.device)
+                for each in body.nodes
+                if each.op == "TensorListSetItem" and each.attr("element_dtype").type in INEXACT
+            ]
+            stored, totals = inner.total([Tap(given[2], FLOAT32), *items]), add_alarms(given[3:])
+            alarms = [Tap(total, FLOAT32) for total in totals]
+            lists, functions = log.append(inner, given[:2], plan.taps, alarms, stored)
+            for function in functions:
+                self._planner.register(function)
+            return [*lists, stored.reference, *totals]
+
+        return Carried([*log.begin(self.builder), self.builder.total([]), *zeros], update)
+
+    def _carry_through_scan(self, reduction: Node, plan: Plan, carried: Carried) -> list[Tap]:
+        """A scan's state never comes out, so the values are kept in variables of ours."""
+        inner, outer = plan.builder, self.builder
+        variables = [(fresh_name("carried"), first.dtype) for first in carried.firsts]
+        handles = [(inner.variable(name, _HOST, dtype), dtype) for name, dtype in variables]
+        given = [inner.add("ReadVariableOp", [handle], dtype=dtype) + ":value:0" for handle, dtype in handles]
+        for (handle, dtype), updated in zip(handles, carried.update(given)):
+            inner.keep(inner.add("AssignVariableOp", [handle, updated], dtype=dtype))
+        finals = []
+        for (name, dtype), (first, _) in zip(variables, carried.firsts):
+            handle = outer.variable(name, _HOST, dtype)
+            outer.nodes[reduction.name].input.append("^" + outer.add("AssignVariableOp", [handle, first], dtype=dtype))
+            read = outer.add("ReadVariableOp", [handle, f"^{reduction.name}"], dtype=dtype)
+            finals.append(Tap(f"{read}:value:0", dtype))
+        return finals
 
     def _widen(self, node: Node, copy: Any, types_attr: str, added: Sequence[int]) -> list[Tap]:
         copy.attr[types_attr].list.type.extend(added)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 from ..model.bodies import BRANCHES, DATASET_LOOPS, LOOPS, Body, Library
 from ..model.op_traits import reads_variable, traits_of, writes_variable
 from ..model.values import INT64, RESOURCE
-from .taps import Plan
 from .updates import ROW_WRITERS
+
+if TYPE_CHECKING:
+    from .taps import Plan
 
 
 class Usage:
@@ -34,6 +36,14 @@ def find_usages(library: Library, plan: Plan) -> dict[int, Usage]:
     usages = [Usage() if arg.type == RESOURCE else None for arg in plan.body.definition.signature.input_arg]
     _follow(library, plan.body, plan, usages, 0)
     return {index: usage for index, usage in enumerate(usages) if usage and usage.dtype}
+
+
+def written_variables(library: Library, bodies: Sequence[Body]) -> dict[int, int]:
+    """Their dtypes, by the position of the argument. The bodies take the same arguments, as those of a loop do."""
+    usages = [Usage() if arg.type == RESOURCE else None for arg in bodies[0].definition.signature.input_arg]
+    for body in bodies:
+        _follow(library, body, None, usages, 0)
+    return {index: usage.dtype for index, usage in enumerate(usages) if usage and usage.dtype and usage.write_count}
 
 
 def _follow(

@@ -258,8 +258,7 @@ def site_of(op: Any) -> CreationSite | None:
     forward = site_of(context.forward)
     if forward is not None:
         return gradient_site(f"{context.forward.name} ({context.forward.type})", forward, context.replica)
-    lines = [(frame[0], frame[1], frame[2]) for frame in op.traceback or ()]
-    return site_in(_as_written(reversed(lines)), context)
+    return site_in(_as_written(reversed(tf_internals.lines_that_made(op))), context)
 
 
 def line_of_new_weight() -> Line | None:

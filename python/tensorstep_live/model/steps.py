@@ -128,8 +128,8 @@ class BadTensors:
         return entry[0] if entry else None
 
 
-def trace_of(last: Step, is_whole: bool = False) -> Trace:
-    """The step, after those from which its bad inputs came."""
+def trace_of(last: Step, show_page: Callable[[Trace], bool] | None = None) -> Trace:
+    """The step, after those from which its bad inputs came. With `show_page`, every iteration of a loop is wanted."""
     steps, pending = {last.order: last}, [last]
     while pending:
         for value in pending.pop().sources:
@@ -137,7 +137,7 @@ def trace_of(last: Step, is_whole: bool = False) -> Trace:
                 steps[value.step.order] = value.step
                 pending.append(value.step)
     trace = Trace()
-    trace.is_whole = is_whole
+    trace.is_whole, trace.show_page = show_page is not None, show_page
     for _, step in sorted(steps.items()):
         trace.write_step(step, step.was_shown)
         step.was_shown = True

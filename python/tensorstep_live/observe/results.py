@@ -47,7 +47,7 @@ class Results:
         step.sources += losses
         # Shown once more, they would be blamed for whatever goes bad next.
         self.losses.clear()
-        trace = trace_of(step, is_whole)
+        trace = trace_of(step, self._reporter.show_page if is_whole else None)
         for value in losses:
             trace.sink("loss", "", value)
         return trace

@@ -183,7 +183,8 @@ class SessionObserver:
                     self._sampler.send(subgraph.training, step)
                 is_wanted = reporter.wants_whole([subgraph, *subgraph.library.bodies])
                 if is_wanted or (is_due and self._can_be_judged(step, subgraph)):
-                    subgraph.repeats.note(sign, reporter.report(trace_of(step, is_whole=is_wanted)))
+                    trace = trace_of(step, reporter.show_page if is_wanted else None)
+                    subgraph.repeats.note(sign, reporter.report(trace))
         watched.judged.update(bad)
         return result
 

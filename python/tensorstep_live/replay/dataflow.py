@@ -10,10 +10,10 @@ from ..model.bodies import Endpoint, Node, Scope, op_def_of
 from ..model.op_traits import declares_variable, traits_of
 from ..model.values import Value
 from ..tf_internals import errors
+from ..wire.trace import KEPT_EVENTS
 from . import kernels
 from .containers import Containers
 from .interpreter import Replay
-from .loops import KEPT_EVENTS, KEPT_EVENTS_IF_WHOLE
 from .recompute import Recipe
 from .recording import Failed, Recording, Spread, failure_message, known
 
@@ -82,7 +82,7 @@ class Dataflow:
         self._invariants: dict[tuple[Tag, str], list[tuple[Node, Token]]] = collections.defaultdict(list)
         self._iterations: dict[tuple[Tag, str], int] = {}
         self._frames: dict[Tag, int | None] = {(): None}
-        # The iteration of the outermost loop, and how things stood at its start.
+        # The iteration of the outermost loop, and how things stood before those that may be left out.
         self._outermost: Tag = ()
         self._mark, self._frame_count, self._news = replay.trace.mark(), 1, (0, 0)
         self._results: dict[Endpoint, Token] = {}
@@ -113,14 +113,18 @@ class Dataflow:
     def _begin_iteration(self, outermost: Tag) -> None:
         """Takes the iteration before out of a long trace again, if it made no Inf or NaN."""
         trace = self._replay.trace
-        is_long = self._mark.events > (KEPT_EVENTS_IF_WHOLE if trace.is_whole else KEPT_EVENTS)
-        if self._outermost and is_long and self._news == (trace.bad_results, len(trace.near_bad)):
-            trace.cut_back(self._mark)
+        is_spare = bool(self._outermost) and self._mark.events > KEPT_EVENTS and self._news == self._count_news()
+        self._outermost = outermost
+        if is_spare and (outermost or not trace.is_whole):
+            if not trace.leave_out(self._mark):
+                return
             trace.set_variables(self._replay.variables)
             while len(self._frames) > self._frame_count:
                 self._frames.popitem()
-        self._outermost, self._mark, self._frame_count = outermost, trace.mark(), len(self._frames)
-        self._news = (trace.bad_results, len(trace.near_bad))
+        self._mark, self._frame_count, self._news = trace.mark(), len(self._frames), self._count_news()
+
+    def _count_news(self) -> tuple[int, int]:
+        return self._replay.trace.bad_results, len(self._replay.trace.near_bad)
 
     def _route(self, node: Node, role: str, outputs: list[Token] | None, tag: Tag) -> None:
         if role == "Enter":

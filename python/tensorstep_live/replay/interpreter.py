@@ -29,9 +29,12 @@ class Replay:
         self.variables: dict[str, Value] = {}
         # For the scan of a loop over a dataset, which its reduction hands on.
         self.final_states: dict[Node, list[Value]] = {}
+        # Names the iterations that were last passed over, whose lists are taken from the real run.
+        self.unrecorded: str | None = None
         self._handles: dict[str, Value] = {}
         self._attrs: dict[Node, tuple[Any, ...]] = {}
         self._constants: dict[Node, Any] = {}
+        self._channel = channel
         self._cache, self._progress = TensorCache(), Progress(channel)
 
     def __enter__(self) -> Replay:
@@ -55,6 +58,11 @@ class Replay:
         """Gives the copy of a variable a new value."""
         kernels.run("AssignVariableOp", [self._handles[name].tensor, value.tensor], ("dtype", value.dtype), 0)
         self.variables[name] = value
+
+    def is_watched(self, loop: Node) -> bool:
+        """Whether a breakpoint may fire inside it."""
+        interest = self._channel.interest
+        return interest.bad_outputs or any(body.id in interest.watched for body in self.library.reached_from(loop))
 
     def run_body(self, body: Body, arguments: Sequence[Value], frame: int | None, recording: Recording) -> list[Value]:
         held: dict[Endpoint, Value] = {}
@@ -131,6 +139,8 @@ class Replay:
             make_recomputable(outputs, recipe, self._cache)
         if any(value.is_bad for value in outputs) and not any(value.is_bad for value in inputs):
             self._cache.is_frozen = True
+            if self.unrecorded and traits_of(node.op).container and not any(it.holds_bad for it in inputs):
+                self.trace.warn(f"What {node.name} reads may be from {self.unrecorded}, which were not recorded.")
         if node.op == "OptionalFromValue":
             outputs[0].parts = inputs
         # An Optional that was not built here holds a batch.
@@ -177,7 +187,7 @@ class Replay:
             choice = int(truth_of(node, inputs[0]) if node.op.endswith("If") else known(node, inputs[0]))
             choice = choice if 0 <= choice < len(bodies) else len(bodies) - 1
             return call(choice, inputs[1:], recording.callee(node, choice, packed))
-        loop = Loop(self.trace, self.library, self.variables, scope, node, frame, recording, call)
+        loop = Loop(self, scope, node, frame, recording, call)
         if node.op not in DATASET_LOOPS:
             return loop.run_while(inputs)
         self.final_states[node] = loop.run_over_batches(inputs)

@@ -8,9 +8,16 @@ from typing import Any, Iterator, Sequence
 
 from ..model.bodies import Node
 from ..model.values import INT32, VARIANT
-from ..tf_internals import context, dtypes, elements_of, ops, quick_execute, stop_recording, tensor_shape
-
-_shadow_numbers = itertools.count()
+from ..tf_internals import (
+    anonymous_name,
+    context,
+    dtypes,
+    elements_of,
+    ops,
+    quick_execute,
+    stop_recording,
+    tensor_shape,
+)
 
 
 @contextlib.contextmanager
@@ -65,8 +72,9 @@ def is_initialized(handle: Any) -> bool:
 
 
 def new_variable(dtype: int, value: Any = None, name: str | None = None, device: str = "") -> Any:
-    """It lasts until it is destroyed."""
-    name = name or f"tensorstep_shadow_{next(_shadow_numbers)}"
+    """One with a name lasts until it is destroyed."""
+    # A name of its own would need a kernel of its own, which takes twenty times as long.
+    name = name or anonymous_name()
     handle = run_on(device, "VarHandleOp", [], ("container", "", "shared_name", name, "dtype", dtype, "shape", None))[0]
     if value is not None:
         run("AssignVariableOp", [handle, value], ("dtype", dtype), 0)

@@ -19,6 +19,8 @@ from ..wire.trace import Trace
 from . import kernels
 from .recording import failure_message
 
+TOO_LONG = "A loop of this step is so long that it is shown in parts, so a change cannot be tried."
+
 
 class Refused(Exception):
     """The message is for the user."""
@@ -150,6 +152,8 @@ class WhatIf:
 def try_change(shown: Trace, request: Json) -> Trace:
     """Earlier changes stay, unless they were made further on in the step."""
     real, position = shown.what_if.real if shown.what_if else shown, request["after"]
+    if shown.is_paged:
+        raise Refused(TOO_LONG)
     if any(shown.events[at].get("isBeforeRun") for at in (position, request["madeBy"]) if at is not None):
         raise Refused("That was computed before the step, in NumPy or the input pipeline. Change what the step is fed.")
     after = _execution_of(shown, position)

@@ -229,7 +229,7 @@ class MapObserver:
             self._set_gates()
             if self._has_breakpoint(watched):
                 trace = Trace()
-                trace.run, trace.is_whole = reporter.current_run, True
+                trace.run, trace.is_whole, trace.show_page = reporter.current_run, True, reporter.show_page
                 watched.replay(element, trace, shows_data=False)
                 reporter.report(trace, ends_run=False)
 

@@ -17,7 +17,7 @@ from ..model import stacks
 from ..model.bodies import Node, Scope
 from ..model.values import Value
 from ..replay import kernels
-from ..replay.what_if import Refused, try_change
+from ..replay.what_if import TOO_LONG, Refused, try_change
 from .channel import Channel, Json
 from .trace import Trace
 
@@ -148,6 +148,16 @@ class Reporter:
         self.data_sources.forget()
         return bool(resume.get("hadCulprit"))
 
+    def show_page(self, trace: Trace) -> bool:
+        """For a trace that is still being written. Says whether the debugger wants the next page too."""
+        self.before_stop()
+        self.announce(trace.scopes.values())
+        self._send_trace(trace, ends_run=False, is_preview=True)
+        while self._serve()["kind"] == "whatIf":
+            self.channel.send({"kind": "refusal", "text": TOO_LONG})
+        self._held = {}
+        return self.wants_whole(list(trace.scopes.values()))
+
     def _follow_data(self, trace: Trace) -> None:
         with self.working("the source of a bad input"):
             self.data_sources.extend(trace)
@@ -164,7 +174,7 @@ class Reporter:
         self._send_trace(trace, ends_run)
         return trace
 
-    def _send_trace(self, trace: Trace, ends_run: bool, training: Json | None = None) -> None:
+    def _send_trace(self, trace: Trace, ends_run: bool, training: Json | None = None, is_preview: bool = False) -> None:
         described = {key: value.describe() for key, value in trace.values.items()}
         few = {key: value for key, value in trace.values.items() if value.has_elements and value.size <= _FEW_ELEMENTS}
         blobs, offset = [], 0
@@ -189,6 +199,7 @@ class Reporter:
             "training": training,
             **self.data_sources.facts(),
             "endsRun": ends_run,
+            "isPreview": is_preview,
             "runs": self.runs_begun,
         }
         # The debugger may still ask for the values that it showed before a what-if.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
 from ..frames.places import Place, PlaceTable
 from ..model import stacks
@@ -13,6 +13,10 @@ from .channel import Json
 
 # The culprit rule is sharper where it has the elements of bad values, so some are sent unasked.
 _UNASKED_BYTES = 48 * 2**20
+# A loop keeps all of its iterations until they have given so many events.
+KEPT_EVENTS = 3_000
+# Where every iteration is wanted, the later ones are shown in pages of so many events, and left out after that.
+PAGE_EVENTS = 500_000
 
 
 class Mark(NamedTuple):
@@ -55,6 +59,9 @@ class Trace:
         self.is_update = False
         # Every iteration of a loop is wanted, as it is for a breakpoint.
         self.is_whole = False
+        # Shows the trace so far, and says whether every iteration is still wanted.
+        self.show_page: Callable[[Trace], bool] | None = None
+        self.is_paged = False
         self.unasked: dict[int, Value] = {}
         self.bad_results = self._unasked_bytes = 0
         self._tested: list[int] = []
@@ -138,6 +145,18 @@ class Trace:
 
     def mark(self) -> Mark:
         return Mark(len(self.events), len(self.frames), len(self.values), len(self.unasked))
+
+    def leave_out(self, mark: Mark) -> bool:
+        """Is offered the iterations since `mark`, which show nothing new. Says whether it has taken them out."""
+        if self.is_whole:
+            if len(self.events) - mark.events < PAGE_EVENTS:
+                return False
+            self.is_paged = True
+            self.is_whole = self.show_page is not None and self.show_page(self)
+            for event in self.events[: mark.events]:
+                event["isRepeat"] = True
+        self.cut_back(mark)
+        return True
 
     def cut_back(self, mark: Mark) -> None:
         del self.events[mark.events :], self.frames[mark.frames :]

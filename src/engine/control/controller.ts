@@ -128,6 +128,8 @@ export class Controller {
     else this.begin(motion !== "continue" && motion !== "endOfRun");
     const unfinished = current?.kind === "op" && (await this.rules.finishJudging(current, this.pausing.signal));
     if (unfinished) return unfinished;
+    // Each preview begins with the start of its run again.
+    const passesRepeats = current?.kind === "op" && current.isPreview;
 
     for (;;) {
       const next = this.advance();
@@ -141,6 +143,8 @@ export class Controller {
         const passed = this.hasFilter("culprit") && this.culpritFinder.culpritBeforeChange();
         if (passed) this.listener.notice?.(`The culprit lies before the change: ${describeCulprit(passed)}`);
         if (event.hasFailed) continue;
+      } else if (passesRepeats && event.isRepeat && !this.rules.undecidedOrigin) {
+        continue;
       } else if (!this.isMuted && this.rules.mayStopAt(event)) {
         const stop = await this.rules.stopAt(event, "forwards", this.pausing.signal);
         if (stop) return stop;

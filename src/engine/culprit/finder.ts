@@ -21,6 +21,7 @@ export class CulpritFinder {
   private isIgnored: NodeMatcher = () => false;
   private tracker = this.newTracker();
   private foreseen: Verdict | undefined;
+  private isInPreview = false;
   private lastChange: Position | undefined;
 
   constructor(private readonly backend: Backend) {}
@@ -33,7 +34,10 @@ export class CulpritFinder {
   observe(event: DebugEvent): Origin | undefined {
     if (this.tracker.hasEnded) this.startOver();
     this.seenWrites.run = event.run;
-    return this.tracker.observe(event);
+    // A look-ahead in a preview has not seen the rest of the run.
+    if (this.isInPreview) this.forgetVerdict();
+    this.isInPreview = event.kind === "op" && event.isPreview === true;
+    return this.isInPreview ? undefined : this.tracker.observe(event);
   }
 
   /** `oldValue` is a variable's. */

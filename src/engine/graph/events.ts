@@ -86,6 +86,8 @@ export interface OpEvent extends Position, Site {
   readonly hasUnseenInput?: boolean;
   /** It is given a second time, as part of a later op's history, so no breakpoint fires. */
   readonly isRepeat?: boolean;
+  /** It comes ahead of the rest of a very long run, for breakpoints and steps. What matters to a verdict comes again. */
+  readonly isPreview?: boolean;
   readonly failure?: string;
   /** The failure is a Python exception, and the node stands for the place that raised it. */
   readonly isException?: boolean;

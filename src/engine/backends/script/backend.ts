@@ -265,6 +265,7 @@ export class ScriptBackend implements Backend {
         this.sendInterest();
       }
       if (message.kind === "trace") {
+        this.showReplay(null);
         this.isWaiting = true;
         this.held = message;
         const trace = this.decode(message, message, this.nextIndex + 1);
@@ -305,7 +306,7 @@ export class ScriptBackend implements Backend {
   }
 
   private begin(trace: Trace): void {
-    const { endsRun, runs } = trace.message;
+    const { endsRun, isPreview, runs } = trace.message;
     const run = trace.ops.at(-1)?.event.run ?? runs - 1;
     if (this.openRun !== run) {
       this.endToGive = this.endOpenRun();
@@ -320,7 +321,8 @@ export class ScriptBackend implements Backend {
       ? this.endOf(run, { index, fetches: trace.fetches, script: trace.ending, hasFailed })
       : undefined;
     this.openRun = endsRun ? undefined : run;
-    if (!endsRun) for (const { event } of trace.ops) this.unfollowed.push(...event.outputs.filter(isBad));
+    if (endsRun || isPreview) return;
+    for (const { event } of trace.ops) this.unfollowed.push(...event.outputs.filter(isBad));
   }
 
   /** Eager ops just before or after a call have its number, and that run ends once, with the call. */

@@ -125,6 +125,8 @@ export interface TraceMessage {
   readonly training?: TrainingRecord | null;
   /** False for a single eager op, after which the run goes on. */
   readonly endsRun: boolean;
+  /** It is a page of a trace that is still being written. */
+  readonly isPreview?: boolean;
   readonly runs: number;
 }
 

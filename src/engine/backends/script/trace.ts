@@ -87,6 +87,7 @@ export class Trace {
         isFed: record.isFed,
         upstream: record.upstream?.map(this.value),
         isRepeat: record.isRepeat,
+        isPreview: message.isPreview,
         failure: record.failure,
       };
       return { record, event };

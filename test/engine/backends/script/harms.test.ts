@@ -12,7 +12,7 @@ it.skipIf(!tensorFlowPython())(
   },
 );
 
-it.skipIf(!tensorFlowPython())("replays only the calls in which a breakpoint's condition holds", async () => {
+it.skipIf(!tensorFlowPython())("replays only the calls in which a condition holds, and all of a loop", async () => {
   const source = script("conditions.py");
   const { backend, controller, seen, evaluate } = await launch({ program: source, python: tensorFlowPython() });
   onTestFinished(() => backend.close());
@@ -26,7 +26,15 @@ it.skipIf(!tensorFlowPython())("replays only the calls in which a breakpoint's c
   controller.breakpoints.set("file", on("total = ", "abs(out) > 170 and run != 9"));
   expect((await controller.resume("continue")).event.run).toBe(10);
 
+  // The loop is shown in pages, each of which begins with the loop's first iterations again.
+  controller.breakpoints.set("file", on("left -= ", "left == 690 or left == 400 or left == 100"));
+  for (const left of ["690", "400", "100"]) {
+    const stop = await controller.resume("continue");
+    expect([await evaluate(stop, "left"), await evaluate(stop, "start")]).toEqual([left, "700"]);
+  }
   controller.breakpoints.set("file", []);
+  const culprit = await controller.resume("continue");
+  expect([culprit.reason, culprit.event.node.op]).toEqual(["culprit", "Log"]);
   expect(await controller.resume("continue")).toBeUndefined();
   // The second condition needs another tensor, which the call after the change does not give yet.
   expect(seen.stdout).toBe("3\n");
@@ -39,7 +47,11 @@ describe.each(Object.entries(pythons))("under TensorFlow %s", { timeout: 180_000
       stops.map(({ place }) => place),
       [...notices, stderr.slice(-1500)].join("\n"),
     ).toEqual(markedStops("harms.py"));
-    expect(stops.find(({ iteration }) => iteration > 100)).toMatchObject({ iteration: 20_000, inputs: ["-1"] });
+    expect(stops.filter(({ iteration }) => iteration > 100)).toMatchObject([
+      { iteration: 20_000, inputs: ["-1"] },
+      { iteration: 2501, inputs: [expect.stringMatching(/^-0\.5986/)] },
+      { iteration: 5130, inputs: [expect.stringMatching(/^1\./), "0"] },
+    ]);
     const before = (text) => stops.find(({ place }) => place === `Mul:${lineWith("harms.py", text)}`).variables;
     expect([before("total * total").total, before("rows * rows").rows]).toEqual([
       "float32[2] [1e+30, 2]",

@@ -24,3 +24,16 @@ for count in range(12):
     step(tf.constant([1.0, count]))
 sys.setprofile(None)
 print(len(replays))
+
+
+@tf.function
+def count_down(start):
+    left, early = start, tf.math.log(-start)
+    while left > 0:
+        left -= 1.0
+    return early + left
+
+
+# Half a million ops would take a minute.
+sys.modules["tensorstep_live.wire.trace"].PAGE_EVENTS = 1000
+float(count_down(tf.constant(700.0)))

@@ -118,6 +118,27 @@ def late_in_a_long_loop():
     float(drain(tf.constant(20_000.0)))
 
 
+def late_in_loops_that_cannot_be_repeated():
+    total = tf.Variable(0.0)
+
+    @tf.function
+    def epoch(data):
+        for x in data:
+            total.assign_add(tf.math.log(x - total))  # stop: Log
+
+    # The total stays 0 until a batch makes it log(3).
+    epoch(tf.data.Dataset.from_tensor_slices([1.0] * 1500 + [3.0] + [math.log(3) + 1] * 1000 + [0.5] + [9.0] * 600))
+
+    @tf.function
+    def draw():
+        drawn = tf.TensorArray(tf.float32, 5150)
+        for index in tf.range(5150):
+            drawn = drawn.write(index, tf.random.uniform([], 1, 2) / float(index - 5130))  # stop: RealDiv
+        return drawn.stack()
+
+    draw().numpy()
+
+
 def skipping(wrap, is_broken):
     w, scale = tf.Variable([0.0, 1.0]), tf.Variable(2.0**20, trainable=False)
 
@@ -184,6 +205,7 @@ overflow_in_eager_sums()
 overflow_before_a_write()
 in_both_modes(loss_that_nobody_reads)
 late_in_a_long_loop()
+late_in_loops_that_cannot_be_repeated()
 in_both_modes(lambda wrap: skipping(wrap, is_broken=False))
 in_both_modes(lambda wrap: skipping(wrap, is_broken=True))
 in_both_modes(guarded)
