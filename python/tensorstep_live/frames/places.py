@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Iterator, Sequence
 from ..wire.channel import Json
 from .activations import Activation, Cursor, activations, cursors_from, line_of
 from .expressions import expression_at
-from .snapshots import Copy, Freezer, Operand, Reference, Snapshot, Symbol, release_locals, snapshot_of
+from .snapshots import Copy, Freezer, Operand, Reference, Snapshot, Symbol, is_untraced, release_locals, snapshot_of
 from .syntax import source_of
 
 _LABELLED_ITEMS = 8
@@ -52,7 +52,7 @@ def chain(stack: Sequence[Activation], freeze: Callable[[Any], Any]) -> Place | 
 def place_now(operands: Sequence[Any] = (), cursors: Iterable[Cursor] | None = None) -> Place | None:
     """The user's frames, for a step that may be shown when the script has gone on. `operands` are an eager op's."""
     place = chain(list(activations(cursors_from(sys._getframe(1)) if cursors is None else cursors)), Freezer(operands))
-    if sys.gettrace() is None and sys.getprofile() is None:
+    if is_untraced():
         release_locals(sys._getframe(1))
     return place
 

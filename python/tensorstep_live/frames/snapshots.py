@@ -223,6 +223,11 @@ def release_locals(frame: types.FrameType | None) -> None:
         frame = frame.f_back
 
 
+def is_untraced() -> bool:
+    """Whether no frame can be that of a trace function's event."""
+    return sys.gettrace() is None and sys.getprofile() is None
+
+
 def snapshot_of(
     activation: Activation, vocabulary: Vocabulary, freeze: Callable[[Any], Any], result: Any = None
 ) -> Snapshot:

@@ -18,7 +18,7 @@ from . import graph_lines
 from .activations import Activation, activations, cursors_from, frames_of, has_own_lines, line_of
 from .places import Place
 from .python_hooks import python_hooks
-from .snapshots import Freezer, release_locals
+from .snapshots import Freezer, is_untraced, release_locals
 from .syntax import Statement, Vocabulary, source_of
 
 if TYPE_CHECKING:
@@ -147,6 +147,9 @@ class Tracer:
                 self._leave(frame, argument)
             elif event == "line" and stacks.role_of(frame.f_code.co_filename) == "user":
                 self._reach_line(frame)
+                # With few events, the next review may be far off.
+                if is_untraced() and self._stops.current_graph() is None:
+                    release_locals(frame)
         except Exception as error:
             self._report(error)
         return self._frame_hook
