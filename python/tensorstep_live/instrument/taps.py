@@ -86,7 +86,7 @@ class Plan:
         self.callees: dict[str, list[Plan]] = {}
         self.stashes: dict[str, Stash] = {}
         self.loop_logs: dict[str, LoopLog] = {}
-        self.covering_writes = {} if self._in_xla or self._in_control_flow else find_covering_writes(body)
+        self.covering_writes = {} if self._in_control_flow else find_covering_writes(body)
         arguments = {(arg.name, 0): Tap(arg.name, arg.type) for arg in body.definition.signature.input_arg}
         inexact = [endpoint for endpoint, tap in arguments.items() if tap.dtype in INEXACT]
         self._finder = ProbeFinder(body, inexact, lambda name: stacks.is_gradient(body.traced_op(name)))

@@ -13,7 +13,7 @@ ROW_WRITERS = {f"ResourceScatter{kind}" for kind in ("Add", "Sub", "Mul", "Div",
 
 _ARITHMETIC = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
 # Below this many elements, a copy costs less than the ops that avoid it.
-_LARGE = 16_384
+LARGE = 16_384
 
 
 def tap_rows(node: Node, builder: Builder) -> list[Tap]:
@@ -61,4 +61,4 @@ def _can_be_turned(body: Body, node: Node) -> bool:
     reads = [op for op in update.control_inputs if op.type == "ReadVariableOp" and op.inputs[0] is handle]
     # A sum would broadcast where the update fails.
     is_same_shape = bool(reads) and change.shape.is_fully_defined() and change.shape == reads[0].outputs[0].shape
-    return is_same_shape and change.shape.num_elements() >= _LARGE
+    return is_same_shape and change.shape.num_elements() >= LARGE

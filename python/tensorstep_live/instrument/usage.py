@@ -63,7 +63,7 @@ def _follow(
             if node.op in DATASET_LOOPS:
                 captured = inputs[1 + node.state_count :]
                 passed = [*[None] * (len(inner.arguments) - len(captured)), *captured]
-            inner_plan = plan.callees[node.name][index] if plan and span else None
+            inner_plan = plan.callees[node.name][index] if plan and node.name in plan.callees else None
             results = _follow(library, inner, inner_plan, passed, first_tap + (span.start if span else 0))
             outputs = outputs or results
         held.update({(node.name, slot): usage for slot, usage in enumerate(outputs)})

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import collections
+import threading
 from typing import Any, Container, Sequence
 
 import numpy as np
 from tensorflow.core.framework import attr_value_pb2
 
 from ..model.bodies import Body, Endpoint, Library, Scope
-from ..model.values import INEXACT, is_bad_tensor
+from ..model.values import FLOAT32, INEXACT, is_bad_tensor
 from ..replay import kernels
-from ..tf_internals import context
+from ..tf_internals import context, size_of
 from .alarms import METRIC, OUTPUT, STATE, AlarmReader, Key
 from .builder import Builder, Tap
+from .compiled_updates import move_writes_out
 from .failure_snapshot import Stash
 from .probes import GRADIENT
 from .taps import EXPOSED, Plan, Planner, Surroundings, is_compiled, loss_kind
+from .updates import LARGE
 from .usage import find_usages
 
 _KEPT_ATTRIBUTES = ("_input_shapes", "_construction_context")
@@ -56,6 +59,8 @@ class Wrapper:
         # For each device, the variables whose old values are kept whole.
         self._saved: list[tuple[list[int], Stash]] = []
         builder = self._build(arguments, planner.stashes, metrics)
+        # XLA locks a step's variables while it runs, which no longer covers the writes that are moved out of it.
+        self._lock = threading.Lock() if move_writes_out(builder, self._large_handles(arguments), planner) else None
         kinds = [kind for kind, _ in self._alarm_keys]
         # For each loss, its place among the alarms, if it has one.
         self.loss_places = [kinds.index(it) if it in kinds else None for it in map(loss_kind, range(len(losses)))]
@@ -71,6 +76,12 @@ class Wrapper:
         for definition in planner.definitions:
             context.context().add_function_def(definition)
         _keep_freed_memory()
+
+    def run(self, arguments: Sequence[Any], attrs: Any) -> list[Any]:
+        if self._lock is None:
+            return kernels.run(self.name, arguments, attrs, self.result_count)
+        with self._lock:
+            return kernels.run(self.name, arguments, attrs, self.result_count)
 
     def release(self) -> None:
         for name in self._definitions:
@@ -131,6 +142,18 @@ class Wrapper:
         for tap in (*returned, *(stash.packed for stash in stashes), alarms):
             builder.add_result(tap)
         return builder
+
+    def _large_handles(self, arguments: Sequence[Any]) -> list[str]:
+        if not any(is_compiled(body.definition) for body in self.library.bodies):
+            return []
+        counts = collections.Counter(map(id, arguments))
+        return [
+            self.body.arguments[index]
+            for index in self.written
+            if self.variables[index].dtype == FLOAT32
+            and counts[id(arguments[index])] == 1
+            and size_of(kernels.read_variable(arguments[index], FLOAT32)) >= LARGE
+        ]
 
     def _test_variable(self, builder: Builder, index: int, device: str, call: str, taps: Sequence[Tap]) -> list[Tap]:
         usage = self.variables[index]

@@ -61,7 +61,7 @@ class CallObserver:
             self.variables.forget_snapshot()
         late = wrapper.read_late_variables(arguments) if wrapper.uninitialized else {}
         try:
-            results = kernels.run(wrapper.name, arguments, attrs, wrapper.result_count)
+            results = wrapper.run(arguments, attrs)
         except errors.OpError as error:
             # The message must name the script's functions, not our copies. TensorFlow looks their stacks up by name.
             tf_internals.set_message(error, re.sub(r"_observed_\d+", "", error.message))

@@ -57,6 +57,7 @@ describe.each(Object.entries(pythons))("under TensorFlow %s", { timeout: 180_000
       "float32[2] [1e+30, 2]",
       "float32[2] [1e+30, 3]",
     ]);
+    expect(stops.find(({ variables }) => variables.large).inputs).toEqual(Array(2).fill("float32[20000] min 0, max 0"));
     expect(stops.at(-1)).toMatchObject({ reason: "op_error", failure: expect.stringMatching(/^ValueError: /) });
     expect(notices).toEqual([
       expect.stringMatching(/reaches the metric ratio\. It is at harms.py:\d+\. It does not reach the loss/),

@@ -67,6 +67,16 @@ def under_xla():
 
     loss(tf.constant([1, 3])).numpy()
 
+    large = tf.Variable(tf.fill([20_000], 2.0), name="large")
+
+    @tf.function(jit_compile=True)
+    def lower():
+        large.assign_sub(tf.ones([20_000]))
+        large.assign(large * large / large)  # stop: RealDiv
+
+    lower()
+    lower()
+
 
 def beside_a_mask():
     @tf.function

@@ -1,5 +1,6 @@
 """Inf and NaN that do no harm. It prints a digest of all that it trained, and ends with the status that it is given."""
 
+import concurrent.futures
 import gc
 import hashlib
 import os
@@ -81,11 +82,21 @@ trace_beside([[np.ones(512) for _ in range(100)] for _ in range(100)])
 assert b"pyfunc_" not in doubled(tf.ones(2))._as_serialized_graph().numpy()
 
 # Large variables are updated by other ops than in a plain run.
-wide = keras.Sequential([keras.Input((4,)), keras.layers.Dense(128), keras.layers.Dense(128), keras.layers.Dense(1)])
-wide.compile("adam", "mse")
-wide.fit(x, x[:, :1], batch_size=4, verbose=0)
-for variable in (*wide.weights, *wide.optimizer.variables):
-    digest.update(variable.numpy())
+for is_compiled in (False, True):
+    wide = keras.Sequential([keras.Input((4,)), *map(keras.layers.Dense, (128, 128, 1))])
+    wide.compile("adam", "mse", jit_compile=is_compiled)
+    wide.fit(x, x[:, :1], batch_size=4, verbose=0)
+    for variable in (*wide.weights, *wide.optimizer.variables):
+        digest.update(variable.numpy())
+
+# No thread's update may be lost, and a read after the compiled call must see it.
+counts = tf.Variable(tf.zeros([200_000]))
+count = tf.function(lambda: counts.assign_add(tf.ones([200_000]))[0], jit_compile=True)
+digest.update(tf.function(lambda: (count(), counts[1]))()[1].numpy())
+count()
+with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    list(pool.map(lambda _: count(), range(200)))
+digest.update(counts.numpy())
 
 try:
     tf.ones([2]) + tf.ones([3])
