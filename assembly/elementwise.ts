@@ -79,12 +79,19 @@ function formula(op: Op, x: v128, y: v128): v128 {
   return unreachable();
 }
 
-/** Inlined with a constant `op`, this leaves a loop with one formula. `out` may be `x` or `y`. It is then settled. */
+/**
+ * Inlined with a constant `op`, this leaves a loop with one formula. `out` may be `x` or `y`. It is then settled. Nothing
+ * is written beyond a multiple of sixteen floats.
+ */
 // @inline
 function sweep(op: Op, x: usize, y: usize, out: usize, count: i32): i32 {
-  for (let at: usize = 0, end: usize = count << 2; at < end; at += 16) {
+  // V8 takes constants out of a loop only if its test comes last. Inside, each costs three instructions.
+  const end: usize = count << 2;
+  let at: usize = 0;
+  do {
     v128.store(out + at, formula(op, v128.load(x + at), v128.load(y + at)));
-  }
+    at += 16;
+  } while (at < end);
   return settle(out, count);
 }
 
@@ -106,7 +113,7 @@ function sweepAndScan(op: Op, x: usize, y: usize, out: usize, count: i32): i32 {
     largest = largestOf(largest, shifted(a), shifted(b), shifted(c), shifted(d));
     smallest = smallestOf(smallest, shifted(a), shifted(b), shifted(c), shifted(d));
   }
-  const scanFlags = scanFlagsOf(largest, smallest) | sweep(op, x, y, to, count & 15);
+  const scanFlags = scanFlagsOf(largest, smallest) | (count & 15 ? sweep(op, x, y, to, count & 15) : 0);
   return scanFlags & DENORMAL ? settle(out, count) : scanFlags;
 }
 

@@ -142,7 +142,7 @@ export function erfc(x: v128): v128 {
 
 /** Within one unit in the last place, for x up to 88. It is 0 or a denormal just where `exp` is. */
 // @inline
-function exp32(unbounded: v128): v128 {
+export function exp32(unbounded: v128): v128 {
   const x = f32x4.pmax(unbounded, f32x4.splat(-88));
   const rounded = multiplyAdd(f32x4.splat(BIASED_ROUNDER), x, f32x4.splat(f32(Math.LOG2E)));
   const exponent = f32x4.sub(rounded, f32x4.splat(BIASED_ROUNDER));

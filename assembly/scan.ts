@@ -33,10 +33,10 @@ export function scanFlagsOf(largest: v128, smallest: v128): i32 {
   return (hasNonFinite ? NON_FINITE : 0) | (hasDenormal ? DENORMAL : 0) | (hasHuge ? HUGE : 0);
 }
 
-/** Says what the floats hold, as the flags above. It clears the slack after them. */
+/** Says what the floats hold, as the flags above. It clears the slack after them, unless they come in whole sixteens. */
 export function scan(start: usize, count: i32): i32 {
   const end = start + (count << 2);
-  for (let at = end; at < end + 64; at += 16) v128.store(at, i32x4.splat(0));
+  if (count & 15) for (let at = end; at < end + 64; at += 16) v128.store(at, i32x4.splat(0));
 
   let largest = i32x4.splat(0);
   let smallest = i32x4.splat(-1);

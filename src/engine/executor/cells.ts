@@ -1,4 +1,5 @@
 // How a step takes its inputs from a plan's cells, and leaves its outputs there. It runs for every op, so loops are plain.
+import type { Resident } from "../simd/resident.js";
 import { OpError } from "../support/errors.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Step } from "./plan.js";
@@ -15,6 +16,16 @@ export function liveInputs({ role, inputPorts, edges }: Step, cells: Tokens): (T
   if (role === "merge") return live > 0 ? tokens : undefined;
   for (let index = tokens.length; index < edges.length; index++) if (cells[edges[index].cell]) live++;
   return live === edges.length || role === "trigger" ? tokens : undefined;
+}
+
+/** The largest input in the WebAssembly memory that no later step reads. */
+export function spareInput({ edges }: Step, inputs: Tokens): Resident | undefined {
+  let spare: Resident | undefined;
+  for (let index = 0; index < inputs.length; index++) {
+    const resident = inputs[index]?.resident;
+    if (resident && edges[index].isLastReader && resident.length > (spare?.length ?? 0)) spare = resident;
+  }
+  return spare;
 }
 
 export function release({ edges }: Step, cells: (Tensor | undefined)[]): void {

@@ -2,10 +2,11 @@ import { messageOf, OpError, UnsupportedError, UserError } from "../support/erro
 import type { DebugEvent, Frame, NamedValue, OpEvent } from "../graph/events.js";
 import { formatEndpoint, type FunctionBody, type GraphNode, nodeLabel } from "../graph/graph.js";
 import type { Outputs } from "../kernels/kernel.js";
+import { offerPlace } from "../simd/resident.js";
 import { Tensor } from "../tensor/tensor.js";
 import { NOT_FED, NOT_TAKEN, UNINITIALIZED, type Value } from "../tensor/value.js";
 import type { Work } from "../support/work.js";
-import { DONE, liveInputs, publish, release } from "./cells.js";
+import { DONE, liveInputs, publish, release, spareInput } from "./cells.js";
 import { RunContext, type Surroundings } from "./context.js";
 import { Flattened, Nested, type Nesting } from "./nesting.js";
 import type { Block, Edge, Loop, Plan, Step } from "./plan.js";
@@ -96,7 +97,7 @@ export class Execution {
   }
 
   private activate(plan: Plan, call?: Frame): Activation {
-    const activation = { plan, call, cells: new Array<Tensor | undefined>(plan.cellCount).fill(undefined) };
+    const activation = { plan, call, cells: new Array<Tensor | undefined>(plan.cellCount) };
     this.activations.push(activation);
     return activation;
   }
@@ -129,6 +130,7 @@ export class Execution {
         }
         checkInputTypes(step, inputs);
         if (step.kernel) {
+          offerPlace(spareInput(step, inputs));
           let result = step.kernel(inputs as Tensor[], step.node.attrs, this.context);
           while (isWork(result)) {
             const progress = result.next();
@@ -211,10 +213,10 @@ export class Execution {
     }
     const plan = this.program.planOf(body);
     const activation = this.activate(plan, frame);
-    body.arguments.forEach(({ node, slot }, index) => {
-      const cell = plan.cellOf(body.node(node) as GraphNode, slot);
+    for (let index = 0; index < args.length; index++) {
+      const cell = plan.argumentCells[index];
       if (cell !== undefined) activation.cells[cell] = args[index];
-    });
+    }
     yield new Nested(this.runBlock(plan.block, activation, frame));
     this.activations.pop();
     return plan.results.map((cell, index) => {

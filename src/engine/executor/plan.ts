@@ -70,6 +70,11 @@ export interface Plan {
   readonly cellOf: (node: GraphNode, slot: number) => Cell | undefined;
 }
 
+export interface FunctionPlan extends Plan {
+  /** An argument that nothing reads has none. */
+  readonly argumentCells: readonly (Cell | undefined)[];
+}
+
 export function producersOf({ edges }: Step): Step[] {
   return edges.map(({ from }) => from);
 }

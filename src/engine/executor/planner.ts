@@ -15,7 +15,7 @@ import { KERNELS } from "../kernels/index.js";
 import { didYouMean, plural } from "../support/wording.js";
 import type { Work } from "../support/work.js";
 import { arrange, isOfLoop } from "./loops.js";
-import { type Block, type Cell, type Edge, type Plan, producersOf, type Step } from "./plan.js";
+import { type Block, type Cell, type Edge, type FunctionPlan, type Plan, producersOf, type Step } from "./plan.js";
 
 const CONTROL_SLOT = -1;
 const NONE = [] as const;
@@ -35,13 +35,15 @@ export function planRun(
   return new Planner(graph, graph, fed).plan(fetches, targets, isInFileOrder);
 }
 
-export function planFunction(graph: Graph, body: FunctionBody): Work<Plan> {
+export function* planFunction(graph: Graph, body: FunctionBody): Work<FunctionPlan> {
   // TensorFlow runs a function's stateful ops whether or not a result depends on them.
   const stateful = body.nodes.filter((node) => !isPlaceholder(node.op) && graph.signatureOf(node.op)?.isStateful);
-  return new Planner(graph, body, new Set()).plan(body.results, [
+  const plan = yield* new Planner(graph, body, new Set()).plan(body.results, [
     ...body.controlResults,
     ...stateful.map(({ name }) => name),
   ]);
+  const argumentCells = body.arguments.map(({ node, slot }) => plan.cellOf(body.node(node) as GraphNode, slot));
+  return { ...plan, argumentCells };
 }
 
 class Planner {

@@ -4,7 +4,7 @@ import { opSignature, registeredOps } from "../graph/ops/op-registry.js";
 import { postOrder } from "../graph/walk.js";
 import { didYouMean, listOf } from "../support/wording.js";
 import type { Work } from "../support/work.js";
-import { type Plan, producersOf, type Step } from "./plan.js";
+import { type FunctionPlan, type Plan, producersOf, type Step } from "./plan.js";
 import { planFunction, planRun } from "./planner.js";
 
 export interface Fetch extends Endpoint {
@@ -14,7 +14,7 @@ export interface Fetch extends Endpoint {
 
 /** What one kind of run does, planned once and run many times. Anything that cannot run is refused here. */
 export class Program {
-  private readonly functionPlans = new Map<FunctionBody, Plan>();
+  private readonly functionPlans = new Map<FunctionBody, FunctionPlan>();
 
   private constructor(
     readonly graph: Graph,
@@ -46,8 +46,8 @@ export class Program {
     }
   }
 
-  planOf(body: FunctionBody): Plan {
-    return this.functionPlans.get(body) as Plan;
+  planOf(body: FunctionBody): FunctionPlan {
+    return this.functionPlans.get(body) as FunctionPlan;
   }
 
   functions(): Iterable<FunctionBody> {

@@ -18,13 +18,30 @@ function decodeOnce<Proto extends object, Result>(proto: Proto, decode: (proto: 
   return result;
 }
 
+interface Derivation {
+  readonly derive: (attrs: Attrs) => unknown;
+  readonly result: unknown;
+  readonly next: Derivation | undefined;
+}
+
 /** A node's attributes by type. One that the node leaves out has its op's default. */
 export class Attrs {
+  private derivations: Derivation | undefined;
+
   constructor(
     private readonly op: string,
     /** The attributes that the node itself sets. */
     readonly given: Readonly<Record<string, AttrValue>>,
   ) {}
+
+  /** What a function makes of them, which it does once for each node. It is known by its identity. */
+  derived<Result>(derive: (attrs: Attrs) => Result): Result {
+    for (let known = this.derivations; known; known = known.next)
+      if (known.derive === derive) return known.result as Result;
+    const result = derive(this);
+    this.derivations = { derive, result, next: this.derivations };
+    return result;
+  }
 
   raw(name: string): AttrValue | undefined {
     return Object.hasOwn(this.given, name) ? this.given[name] : defaultAttr(this.op, name);

@@ -2,17 +2,13 @@ import { QuantizedTensor, type Quantization, quantize } from "../tensor/quantize
 import type { Tensor } from "../tensor/tensor.js";
 import type { Attrs } from "./attrs.js";
 
-const known = new WeakMap<Attrs, readonly (Quantization | undefined)[]>();
-
 /**
  * How a node of a TensorFlow Lite model quantizes an output. Its `scale` and `zero_point` have an entry for each output,
  * with a scale of 0 for a plain one. With a `quantized_dimension`, they are those of its only output's channels.
  */
 export function declaredQuantization(attrs: Attrs, slot: number): Quantization | undefined {
   if (!Object.hasOwn(attrs.given, "zero_point")) return undefined;
-  let outputs = known.get(attrs);
-  if (!outputs) known.set(attrs, (outputs = readQuantization(attrs)));
-  return outputs[slot];
+  return attrs.derived(readQuantization)[slot];
 }
 
 function readQuantization(attrs: Attrs): (Quantization | undefined)[] {
@@ -35,11 +31,11 @@ export function asOutput(attrs: Attrs, slot: number, tensor: Tensor): Tensor {
     : quantize(tensor, quantization);
 }
 
-const constants = new WeakMap<Attrs, Tensor>();
+function readConstant(attrs: Attrs): Tensor {
+  return asOutput(attrs, 0, attrs.tensor("value"));
+}
 
 /** The value of a Const, which is the same tensor in every run. */
 export function constantOf(attrs: Attrs): Tensor {
-  if (!declaredQuantization(attrs, 0)) return attrs.tensor("value");
-  if (!constants.has(attrs)) constants.set(attrs, asOutput(attrs, 0, attrs.tensor("value")));
-  return constants.get(attrs) as Tensor;
+  return attrs.derived(readConstant);
 }

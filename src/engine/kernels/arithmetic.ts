@@ -1,7 +1,6 @@
 import { DENORMAL, MIN_SCANNED_LENGTH, scan } from "../simd/scan-flags.js";
 import { isHalf, roundInPlace } from "../simd/halves.js";
 import { type DType, isInexact, MIN_NORMAL_FLOAT32, MIN_NORMAL_FLOAT64, rounderOf } from "../tensor/dtype.js";
-import { scanFlagsIn } from "../tensor/health.js";
 import { type FloatArray, Tensor } from "../tensor/tensor.js";
 
 // TensorFlow's CPU kernels treat denormals as zero, in operands and in results. That decides which op fails first:
@@ -21,7 +20,7 @@ export function flush(value: number, limit: number): number {
 /** The tensor as arithmetic sees it. It is the same tensor unless it holds a denormal. */
 export function asOperand(tensor: Tensor): Tensor {
   if (!isInexact(tensor.dtype)) return tensor;
-  return scanFlagsIn(tensor) & DENORMAL ? settle(new Tensor(tensor.dtype, tensor.shape, tensor.data.slice())) : tensor;
+  return tensor.scanFlags & DENORMAL ? settle(new Tensor(tensor.dtype, tensor.shape, tensor.data.slice())) : tensor;
 }
 
 /** Finishes a result that a kernel has just filled: flushes denormals, and rounds float16 and bfloat16. */

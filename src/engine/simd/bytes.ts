@@ -131,7 +131,7 @@ export function* convolveByteImages(
     const taps = scratch.grid(0, y.taps, 2 * y.dilation * rowElements, tapsInRow, 2 * x.dilation * channels);
     const out = reserveBytes((pixelCount + TILE_HEIGHT) * outChannels);
     const place = (address: number): number => (scratch.write(address, filter), address);
-    const panels = packedBlock(filter, "bytes", filter.length, place) ?? place(scratch.reserve(filter.length));
+    const panels = packedBlock(filter, [], filter.length, place) ?? place(scratch.reserve(filter.length));
     routines.setByteOutput(scaling.zeroPoint, scaling.bounds[0], scaling.bounds[1]);
     if (isDepthwise) routines.depthwiseBytes(pixels, pixelCount, taps, runs.length, panels, outChannels, out);
     else routines.multiplyBytes(pixels, pixelCount, taps, runs.count, runs.pairs, panels, outChannels, out);

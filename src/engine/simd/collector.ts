@@ -5,11 +5,12 @@ import type { Block, Scratch } from "./scratch.js";
 export class Collector {
   scanFlags: ScanFlags = 0;
 
-  /** `home` is the address of `data`, if that is a view of the WebAssembly memory. */
-  constructor(
-    readonly data: Float32Array,
-    private readonly home?: Address,
-  ) {}
+  private readonly home: Address | undefined;
+
+  /** It fills an array, or the floats at an address. */
+  constructor(private readonly target: Float32Array | Address) {
+    this.home = typeof target === "number" ? target : undefined;
+  }
 
   /**
    * Where to compute the elements from `start` on: where they will stay, or else in `buffer`. Routines write a little
@@ -22,15 +23,29 @@ export class Collector {
   /** `scanFlags` come with elements that have been settled already. */
   take(scratch: Scratch, address: Address, start: number, count: number, scanFlags?: ScanFlags): void {
     this.scanFlags |= scanFlags ?? scratch.routines.settle(address, count);
-    if (address - start * 4 !== this.home) scratch.read(address, this.data, start, count);
+    if (this.home === undefined) scratch.read(address, this.target as Float32Array, start, count);
+    else if (address !== this.home + start * 4)
+      scratch.routines.copyRows(address, 0, 1, count, this.home + start * 4, 0);
   }
 
   takeBlock(scratch: Scratch, address: Address, block: Block): void {
     const count = block.rows * block.columns;
     if (block.columns === block.stride) return this.take(scratch, address, block.start, count);
     this.scanFlags |= scratch.routines.settle(address, count);
-    if (this.home === undefined) return scratch.readBlock(address, this.data, block);
+    this.park(scratch, address, block);
+  }
+
+  /** Keeps a block as it is, such as sums that are not finished. */
+  park(scratch: Scratch, address: Address, block: Block): void {
+    if (this.home === undefined) return scratch.readBlock(address, this.target as Float32Array, block);
     const { start, rows, columns, stride } = block;
     scratch.routines.copyRows(address, columns, rows, columns, this.home + start * 4, stride);
+  }
+
+  /** Stages a block that was parked. */
+  unpark(scratch: Scratch, address: Address, block: Block): void {
+    if (this.home === undefined) return scratch.writeBlock(address, this.target as Float32Array, block);
+    const { start, rows, columns, stride } = block;
+    scratch.routines.copyRows(this.home + start * 4, stride, rows, columns, address, columns);
   }
 }

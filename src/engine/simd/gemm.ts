@@ -53,7 +53,13 @@ export function stagePanels(scratch: Scratch, matrix: Matrix, rows: Span, column
   };
   // Keeping weights may clear those that the kernel around a nested one is using.
   if (matrix.rows * matrix.columns === matrix.data.length && !Scratch.isNested) {
-    const key = `${matrix.rows} ${matrix.isTransposed} ${rows.first} ${rows.count} ${columns.first} ${columns.count}`;
+    const key = [
+      matrix.isTransposed ? -matrix.rows : matrix.rows,
+      rows.first,
+      rows.count,
+      columns.first,
+      columns.count,
+    ];
     const kept = packedBlock(matrix.data, key, count, pack);
     if (kept !== undefined) return kept;
   }
@@ -167,10 +173,10 @@ function multiplySlice(
     const block = { start: at, rows: count, columns: columns.count, stride: right.columns };
     const address = stage(scratch, left, { first: rows.first + first, count }, depth, staged, spare);
     scratch.writeTable(oneRun, 1, () => address);
-    if (!isFirst) scratch.writeBlock(addend, result.data, block);
+    if (!isFirst) result.unpark(scratch, addend, block);
     const sums = isFirst && isLast && columns.count === right.columns ? result.placeOf(at, buffer) : buffer;
     multiply(product, count, sums);
     if (isLast) result.takeBlock(scratch, sums, block);
-    else scratch.readBlock(sums, result.data, block);
+    else result.park(scratch, sums, block);
   }
 }

@@ -2,7 +2,7 @@ import { WebAssembly } from "./webassembly.js";
 import { UserError } from "../support/errors.js";
 import { FUSED, PLAIN } from "./generated/binary.js";
 import { setEngineFlag } from "./process.js";
-import type { Address, Routines } from "./routines.js";
+import type { Routines } from "./routines.js";
 
 // The memory has a fixed size, so views of it never detach. Pages that are not touched cost nothing.
 const MIB = 2 ** 20;
@@ -12,7 +12,7 @@ export const SCAN_AREA = { start: 1024, floats: 4096 };
 export const SCRATCH_AREA = { start: 32 * 1024, end: 32 * MIB };
 /** Small enough to stay in the last-level cache. */
 export const FAST_RING_AREA = { start: SCRATCH_AREA.end, end: SCRATCH_AREA.end + 8 * MIB };
-export const SLOW_RING_AREA = { start: FAST_RING_AREA.end, end: FAST_RING_AREA.end + 16 * MIB };
+export const SLOW_RING_AREA = { start: FAST_RING_AREA.end, end: FAST_RING_AREA.end + 32 * MIB };
 export const WEIGHTS_AREA = { start: SLOW_RING_AREA.end, end: SLOW_RING_AREA.end + 128 * MIB };
 
 /** Routines may read and write this far past the end of a buffer. */
@@ -33,8 +33,6 @@ export interface Simd {
   readonly doubles: Float64Array;
   readonly addresses: Uint32Array;
   readonly bytes: Buffer;
-  /** The floats at an address, in place. */
-  view(address: Address, count: number): Float32Array;
 }
 
 let instance: Simd | undefined;
@@ -77,6 +75,5 @@ function instantiate(): Simd {
     doubles: new Float64Array(buffer),
     addresses: new Uint32Array(buffer),
     bytes: Buffer.from(buffer),
-    view: (address, count) => new Float32Array(buffer, address, count),
   };
 }

@@ -10,7 +10,8 @@ import { unfilledFloats } from "./unfilled.js";
 // overwrites its oldest results, and one that is needed after that is computed again from its operands.
 
 /** A result must last while the next few are made. */
-export const MAX_RESIDENT_FLOATS = (FAST_RING_AREA.end - FAST_RING_AREA.start) / 4 / 4;
+export const MAX_RESIDENT_FLOATS = (SLOW_RING_AREA.end - SLOW_RING_AREA.start) / 4 / 4;
+const MAX_FAST_FLOATS = (FAST_RING_AREA.end - FAST_RING_AREA.start) / 4 / 4;
 
 /** The most multiply-adds that computing a result again may take, with all that it is made from: about 40 ms. */
 const MAX_DEBT = 2 ** 29;
@@ -31,6 +32,8 @@ export interface Recipe {
   readonly cost: number;
   /** What `remake` reads, and so keeps from being collected. */
   readonly operands: readonly Source[];
+  /** Whether its maker reads each element of an operand of the same length just before it writes that element. */
+  readonly isElementwise: boolean;
   /** Writes the very same elements to an array. It makes no resident, and may be called in the middle of a kernel. */
   remake(copy: Float32Array): void;
 }
@@ -39,13 +42,37 @@ const [FAST_RING, SLOW_RING] = [new Ring(FAST_RING_AREA), new Ring(SLOW_RING_ARE
 
 /**
  * How results of a kind are kept, if one was needed after it had been overwritten, as by a skip connection or a backward
- * pass. The slow ring takes only those, so they last longer there.
+ * pass. The slow ring takes only those and the largest, so they last longer there.
  */
 type Keeping = "in the slow ring" | "copied out";
 const keepings = new Map<number, Keeping>();
 
 /** The cost of all residents so far. */
 let spent = 0;
+/** The memory that all residents so far have held by themselves, in floats. */
+let allHeld = 0;
+
+/** Smaller operands are not worth looking up. */
+const MIN_SHARED_FLOATS = 2 ** 12;
+const readerCounts = new WeakMap<Source, { count: number }>();
+
+/** The part of an array's memory that one more reader answers for. Weights that a loop reads soon cost next to nothing. */
+function shareOf(operand: Source): number {
+  if (operand.length < MIN_SHARED_FLOATS) return operand.length;
+  let readers = readerCounts.get(operand);
+  if (!readers) readerCounts.set(operand, (readers = { count: 0 }));
+  return operand.length / ++readers.count;
+}
+
+let spare: Resident | undefined;
+
+/**
+ * Names an operand that the next op is the last to read, as far as is known. An element-wise result takes its place,
+ * which is still in the cache. A wrong guess costs only time.
+ */
+export function offerPlace(operand: Resident | undefined): void {
+  spare = operand;
+}
 
 /** A hash of the last few steps that lead to a result, by which a node is known again in the next run. */
 function kindOf({ cost, operands }: Recipe): number {
@@ -62,7 +89,9 @@ export class Resident {
   scanFlags: ScanFlags = 0;
   private readonly keeping: Keeping | undefined;
   private readonly ring: Ring;
-  private readonly position: number;
+  private position: number;
+  /** The operand whose place it takes, until it has been filled. */
+  private replaced: Resident | undefined;
   /** Already counted towards its kind's placement. */
   private isCounted = false;
   /** Until then, no other tensor can be made of its array. */
@@ -72,7 +101,9 @@ export class Resident {
   /** What had been spent before the first of the residents that computing this one again would need. */
   private since = spent;
   private debt: number;
-  private held = RECIPE_FLOATS;
+  private held = 0;
+  /** Like `since`, for `allHeld`. */
+  private heldSince = allHeld;
 
   /** Takes the next place in a ring. Its maker must fill that and call `finish`, before it yields. */
   constructor(
@@ -82,8 +113,11 @@ export class Resident {
     this.recipe = recipe;
     this.kind = kindOf(recipe);
     this.keeping = keepings.get(this.kind);
-    this.ring = this.keeping === "in the slow ring" ? SLOW_RING : FAST_RING;
-    this.position = this.ring.reserve(length);
+    const ring = this.keeping === "in the slow ring" || length > MAX_FAST_FLOATS ? SLOW_RING : FAST_RING;
+    const canReplace = recipe.isElementwise && spare?.length === length && recipe.operands.includes(spare);
+    this.replaced = canReplace && spare?.canGiveUpPlaceIn(ring) ? spare : undefined;
+    this.ring = ring;
+    this.position = this.replaced?.position ?? ring.reserve(length);
     this.debt = recipe.cost + COPY_COST * length;
     spent += this.debt;
   }
@@ -95,17 +129,23 @@ export class Resident {
 
   finish(scanFlags: ScanFlags): void {
     this.scanFlags = scanFlags;
+    if (this.replaced) this.replaced.position = -Infinity;
+    this.replaced = undefined;
+    let own = RECIPE_FLOATS;
     for (const operand of (this.recipe as Recipe).operands) {
       if (operand instanceof Resident && !operand.copy) {
         this.since = Math.min(this.since, operand.since);
+        this.heldSince = Math.min(this.heldSince, operand.heldSince);
         this.debt += operand.debt;
         this.held += operand.held;
       } else {
-        this.held += operand.length;
+        own += shareOf(operand);
       }
     }
-    // The sum counts twice what two operands share.
+    allHeld += own;
+    // The sums count twice what two operands share.
     this.debt = Math.min(this.debt, spent - this.since);
+    this.held = Math.min(this.held + own, allHeld - this.heldSince);
     if (this.debt > MAX_DEBT || this.held > MAX_HELD * this.length || this.keeping === "copied out") this.copyOut();
   }
 
@@ -120,6 +160,10 @@ export class Resident {
     if (!this.isHandedOut) rememberScanFlags(copy, this.scanFlags);
     this.isHandedOut = true;
     return copy;
+  }
+
+  private canGiveUpPlaceIn(ring: Ring): boolean {
+    return this.ring === ring && !this.keeping && ring.isRecent(this.position);
   }
 
   private copyOut(): Float32Array {

@@ -23,6 +23,11 @@ export class Ring {
     return this.head - bytes;
   }
 
+  /** Whether that buffer will last for half a lap more. */
+  isRecent(position: number): boolean {
+    return this.head - position <= this.bytes / 2;
+  }
+
   /** `undefined` once that buffer has been overwritten. */
   addressOf(position: number): Address | undefined {
     return this.head - position <= this.bytes ? this.area.start + (position % this.bytes) : undefined;

@@ -8,9 +8,14 @@ import type { Address } from "./routines.js";
 const BUDGET_BYTES = WEIGHTS_AREA.end - WEIGHTS_AREA.start;
 /** A full area is cleared only after turning this much away, or a model larger than it would clear it in every run. */
 const PATIENCE_BYTES = 16 * BUDGET_BYTES;
-const SEEN_ONCE = -1;
 
-let places = new WeakMap<Source, Map<string, Address>>();
+interface Block {
+  readonly key: readonly number[];
+  /** Absent while it has been asked for only once. */
+  address?: Address;
+}
+
+let places = new WeakMap<Source, Map<number, Block>>();
 let usedBytes = 0;
 let refusedBytes = 0;
 
@@ -27,19 +32,20 @@ function reserve(bytes: number): Address | undefined {
  */
 export function packedBlock(
   data: Source,
-  key: string,
+  key: readonly number[],
   count: number,
   pack: (address: Address) => void,
 ): Address | undefined {
   let blocks = places.get(data);
   if (!blocks) places.set(data, (blocks = new Map()));
-  const known = blocks.get(key);
-  if (known === undefined) blocks.set(key, SEEN_ONCE);
-  if (known !== SEEN_ONCE) return known;
-  const address = reserve(count * 4);
-  if (address !== undefined) {
-    pack(address);
-    blocks.set(key, address);
+  // Two keys with one hash only take each other's place.
+  const hash = key.reduce((sum, part) => (Math.imul(sum, 1_000_003) + part) | 0, 0);
+  const block = blocks.get(hash);
+  if (block?.key.length !== key.length || block.key.some((part, index) => part !== key[index]))
+    return void blocks.set(hash, { key });
+  if (block.address === undefined) {
+    block.address = reserve(count * 4);
+    if (block.address !== undefined) pack(block.address);
   }
-  return address;
+  return block.address;
 }

@@ -1,5 +1,4 @@
-import { scanFlagsOf, NON_FINITE } from "../simd/scan-flags.js";
-import type { ScanFlags } from "../simd/routines.js";
+import { NON_FINITE } from "../simd/scan-flags.js";
 import { isInexact, lanesOf } from "./dtype.js";
 import type { FloatArray, Tensor } from "./tensor.js";
 import { QuantizedTensor } from "./quantized.js";
@@ -13,14 +12,9 @@ export interface BadCounts {
 
 export const NONE_BAD: BadCounts = { nan: 0, posInf: 0, negInf: 0 };
 
-/** What a scan of a float or complex tensor finds. */
-export function scanFlagsIn(tensor: Tensor): ScanFlags {
-  return tensor.resident ? tensor.resident.scanFlags : scanFlagsOf(tensor.data as FloatArray);
-}
-
 /** tfdbg's `has_inf_or_nan`, with bfloat16 included. */
 export function hasInfOrNan(tensor: Tensor): boolean {
-  return isInexact(tensor.dtype) && !(tensor instanceof QuantizedTensor) && (scanFlagsIn(tensor) & NON_FINITE) !== 0;
+  return isInexact(tensor.dtype) && !(tensor instanceof QuantizedTensor) && (tensor.scanFlags & NON_FINITE) !== 0;
 }
 
 // The culprit rule, the panels and `why` each ask about the same tensors, which may be huge.

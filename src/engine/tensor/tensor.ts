@@ -1,5 +1,7 @@
 import { OpError } from "../support/errors.js";
 import { Resident } from "../simd/resident.js";
+import type { ScanFlags } from "../simd/routines.js";
+import { MIN_SCANNED_LENGTH, scanFlagsOf } from "../simd/scan-flags.js";
 import { formatBytes } from "../support/wording.js";
 import { type DType, isBigInt, isComplex, isFloat, kindOf, lanesOf, rounderOf } from "./dtype.js";
 import { formatShape, type Shape, sizeOf } from "./shape.js";
@@ -87,6 +89,9 @@ export class Tensor {
   /** Is there if the elements were left in the WebAssembly memory, where SIMD kernels read them without a copy. */
   readonly resident: Resident | undefined;
   private readonly array: TensorData | undefined;
+  // These two are no part of its value, so they are hidden from comparisons and copies.
+  #scanFlags: ScanFlags | undefined;
+  #claimant = 0;
 
   constructor(
     readonly dtype: DType,
@@ -128,6 +133,23 @@ export class Tensor {
 
   get data(): TensorData {
     return this.array ?? (this.resident as Resident).toArray();
+  }
+
+  /** What a scan finds, if its elements are floats or complex. */
+  get scanFlags(): ScanFlags {
+    if (this.resident) return this.resident.scanFlags;
+    const data = this.data as FloatArray;
+    return data.length < MIN_SCANNED_LENGTH ? scanFlagsOf(data) : (this.#scanFlags ??= scanFlagsOf(data));
+  }
+
+  /** The number of the first `ValueSet` that took it, or 0. */
+  get claimant(): number {
+    return this.#claimant;
+  }
+
+  /** Says whether that set is its claimant now. */
+  claim(set: number): boolean {
+    return (this.#claimant ||= set) === set;
   }
 
   get rank(): number {

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { offerPlace } from "../../../src/engine/simd/resident.js";
 import { countBad, hasInfOrNan } from "../../../src/engine/tensor/health.js";
 import { Tensor } from "../../../src/engine/tensor/tensor.js";
 import { runSync } from "../../../src/engine/support/work.js";
@@ -40,6 +41,10 @@ const LAYERS: ((x: Tensor, skip: Tensor, seed: number) => Tensor)[] = [
   (x, _, seed) => runKernel("Conv2D", [x, levels([1, 1, x.shape[3], x.shape[3]], seed)], SAME),
   (x, _, seed) => runKernel("Conv2D", [x, levels([3, 2, x.shape[3], x.shape[3]], seed)], SAME),
   (x, _, seed) => runKernel("DepthwiseConv2dNative", [x, levels([3, 3, x.shape[3], 1], seed)], SAME),
+  (x) => {
+    const padded = runKernel("Pad", [x, ints(0, 0, 2, 0, 1, 1, 0, 0).reshape([4, 2])]);
+    return runKernel("AvgPool", [padded], { ...SAME, padding: "VALID", ksize: [1, 3, 3, 1] });
+  },
   (x) => runKernel("MaxPool", [x], { ...SAME, ksize: [1, 2, 2, 1] }),
   (x) => runKernel("Transpose", [x, ints(0, 3, 1, 2)]).reshape(x.shape),
   (x) => runKernel("Transpose", [x, ints(0, 2, 1, 3)]).reshape(x.shape),
@@ -64,6 +69,7 @@ describe("results that stay in the WebAssembly memory", () => {
       steps.forEach(({ layer, skip }, i) => eager.push(detached(LAYERS[layer](eager[i], eager[skip % (i + 1)], i))));
       steps.forEach(({ layer, skip, isLate }, i) => {
         if (isLate) overwrite(...lazy);
+        offerPlace(lazy[skip % 2 ? i : skip % (i + 1)].resident);
         lazy.push(LAYERS[layer](lazy[i], lazy[skip % (i + 1)], i));
       });
       overwrite(...lazy);
@@ -101,6 +107,23 @@ describe("results that stay in the WebAssembly memory", () => {
     overwrite(x);
     expect(bytesOf(runSync(work)).equals(bytesOf(right))).toBe(true);
   });
+
+  it.each([1, 3, 24, 331])(
+    "give their place to an element-wise result, with rows of %i, and can still be read",
+    (width) => {
+      const [input, bias] = [levels([Math.ceil(20_011 / width), width], 1), levels([width], 2)];
+      for (const op of ["Sub", "Div"]) {
+        const x = runKernel("Exp", [input]);
+        const address = x.resident?.address;
+        offerPlace(x.resident);
+        const y = runKernel(op, [bias, x]);
+        expect([y.resident?.address, x.resident?.address]).toEqual([address, undefined]);
+        const right = detached(runKernel("Exp", [input]));
+        expect(bytesOf(y).equals(bytesOf(runKernel(op, [bias, right])))).toBe(true);
+        if (op === "Div") expect(bytesOf(x).equals(bytesOf(right))).toBe(true);
+      }
+    },
+  );
 
   it("keep one array for good, which a reshaped tensor shares", () => {
     const x = runKernel("Neg", [levels([100, 100])]);

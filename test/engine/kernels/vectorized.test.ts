@@ -121,6 +121,9 @@ describe("fast paths agree with the plain kernels", () => {
   it("on rows that are taken from an earlier result", () => {
     const property = fc.property(shapes, fc.integer({ min: 6, max: 9 }), seeds, ([batch, ...sides], width, seed) => {
       const x = runKernel("Neg", [mixed([batch, sides[0], 6, 2 * width], seed, NOT_FINITE)]);
+      const wide = x.reshape([batch, 1, 6 * sides[0], 2 * width]);
+      expectAgreement("Pad", [wide, ints(0, 0, seed % 3, 1, seed % 2, 3, 0, 0).reshape([4, 2])]);
+      expectAgreement("Pad", [x, ints(0, 0, 1, seed % 3, 9, 7, 0, 0).reshape([4, 2])]);
       for (const order of [ints(0, 2, 1, 3), ints(2, 0, 1, 3), ints(1, 0, 2, 3)])
         expectAgreement("Transpose", [x, order]);
       for (const [axis, count] of [

@@ -1,14 +1,17 @@
 import { OpError } from "../../support/errors.js";
 import { fitsShape, formatShape } from "../../tensor/shape.js";
+import type { Attrs } from "../../graph/attrs.js";
+import type { Tensor } from "../../tensor/tensor.js";
 import type { Kernel, Kernels } from "../kernel.js";
 import { constantOf } from "../../graph/quantization.js";
 
-const constant: Kernel = (_inputs, attrs) => {
+function checkedConstant(attrs: Attrs): Tensor {
   const [value, dtype] = [attrs.tensor("value"), attrs.type("dtype")];
   if (value.dtype !== dtype) throw new OpError(`The value is a ${value.dtype} tensor, but dtype is ${dtype}`);
   return constantOf(attrs);
-};
+}
 
+const constant: Kernel = (_inputs, attrs) => attrs.derived(checkedConstant);
 const passOne: Kernel = (inputs) => inputs[0];
 const passAll: Kernel = (inputs) => inputs;
 

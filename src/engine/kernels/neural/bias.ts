@@ -5,6 +5,7 @@ import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../support/work.js";
 import type { Kernels } from "../kernel.js";
 import { chain, sumTo } from "../vectorized/compose.js";
+import { sweepOnce } from "../vectorized/elementwise.js";
 import { requireRank } from "../checks.js";
 import { narrow, widen } from "./numeric.js";
 import { Layout } from "./window.js";
@@ -21,7 +22,8 @@ function biasAdd([value, bias]: readonly Tensor[], attrs: Attrs): Work<Tensor> {
     const shapes = `${formatShape(bias.shape)} vs. ${formatShape(value.shape)}`;
     throw new OpError(`Must provide as many biases as the channel dimension of the input tensor: ${shapes}`);
   }
-  return chain(value, ["Add", bias.reshape(shape)]);
+  const step = ["Add", bias.reshape(shape)] as const;
+  return sweepOnce(value, step) ?? chain(value, step);
 }
 
 function* biasAddGrad([gradient]: readonly Tensor[], attrs: Attrs): Work<Tensor> {

@@ -94,10 +94,11 @@ interface Geometry {
 }
 
 // A node mostly sees the same shapes in every run, and reading its attributes takes as long as a small convolution.
-const lastGeometries = new WeakMap<Attrs, { input: Shape; filter: Shape; geometry: Geometry }>();
+const newMemo = (): { last?: { input: Shape; filter: Shape; geometry: Geometry } } => ({});
 
 function geometryOf(kind: Convolution, input: Shape, filter: Shape, attrs: Attrs): Geometry {
-  const last = lastGeometries.get(attrs);
+  const memo = attrs.derived(newMemo);
+  const { last } = memo;
   if (last && sameShape(last.input, input) && sameShape(last.filter, filter)) return last.geometry;
   requireRank("The input", input, kind.rank);
   requireRank("The filter", filter, kind.rank);
@@ -106,7 +107,7 @@ function geometryOf(kind: Convolution, input: Shape, filter: Shape, attrs: Attrs
   const outChannels = kind.outChannels(inShape, filter);
   const window = windowOf(inShape, filter.slice(0, -2), attrs, layout);
   const geometry = { layout, window, inShape, outShape: window.outShape(outChannels) };
-  lastGeometries.set(attrs, { input, filter, geometry });
+  memo.last = { input, filter, geometry };
   return geometry;
 }
 

@@ -89,8 +89,6 @@ interface Fusion {
   readonly rest: readonly Stage[];
 }
 
-const fusions = new WeakMap<Attrs, Fusion>();
-
 function readFusion(attrs: Attrs): Fusion {
   // The TF.js converter writes NoOp where there is no bias.
   const names = attrs.strings("fused_ops").filter((name) => name !== "NoOp");
@@ -109,9 +107,7 @@ function fusedKernel(
   sum: (input: Tensor, weights: Tensor, attrs: Attrs, epilogue: Epilogue) => Work<Tensor>,
 ): Kernel {
   return function* (inputs, attrs) {
-    let fusion = fusions.get(attrs);
-    if (!fusion) fusions.set(attrs, (fusion = readFusion(attrs)));
-    const { names, argCount, hasBias, clamp, rest } = fusion;
+    const { names, argCount, hasBias, clamp, rest } = attrs.derived(readFusion);
     if (inputs.length !== 2 + argCount) {
       throw new OpError(`The fused ops [${names}] take ${argCount} arguments, but got ${inputs.length - 2}`);
     }

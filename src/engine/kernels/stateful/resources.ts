@@ -22,6 +22,10 @@ export function handleOf<Kind extends Handle>(tensor: Tensor, kind: Kind["kind"]
   return handle as Kind;
 }
 
+export function isAnonymous(attrs: Attrs): boolean {
+  return !attrs.has("shared_name") || attrs.string("shared_name") === ANONYMOUS_NAME;
+}
+
 /** Nodes with the same container and shared name stand for one resource. `fallback` names one that is not shared. */
 export function identityOf(
   kind: string,
@@ -29,8 +33,8 @@ export function identityOf(
   context: OpContext,
   fallback: string,
 ): Pick<Resource, "key" | "label"> {
-  const shared = attrs.has("shared_name") ? attrs.string("shared_name") : ANONYMOUS_NAME;
-  if (shared === ANONYMOUS_NAME) return { key: context.freshKey(), label: context.node.name };
+  if (isAnonymous(attrs)) return { key: context.freshKey(), label: context.node.name };
+  const shared = attrs.string("shared_name");
   const container = attrs.string("container") || "localhost";
   return { key: `${kind} ${container}\0${shared || fallback}`, label: shared || context.node.name };
 }

@@ -7,7 +7,7 @@ import { requireRank } from "../checks.js";
 import { add, subtract } from "../math/functions.js";
 import type { Kernel, Kernels, OpContext, Variable } from "../kernel.js";
 import { declaredQuantization } from "../../graph/quantization.js";
-import { handleOf, identityOf, requireDtype, resourceTensor } from "./resources.js";
+import { handleOf, identityOf, isAnonymous, requireDtype, resourceTensor } from "./resources.js";
 
 export function variableOf(handle: Tensor): Variable {
   return handleOf<Variable>(handle, "variable");
@@ -45,7 +45,16 @@ function declare(attrs: Attrs, context: OpContext, shape: PartialShape): Tensor 
   return resourceTensor(variable);
 }
 
-const declareVariable: Kernel = (_, attrs, context) => declare(attrs, context, attrs.shape("shape"));
+const newMemo = (): { handle?: Tensor } => ({});
+
+/** A node names the same variable at every execution, unless that is anonymous. */
+const declareVariable: Kernel = (_, attrs, context) => {
+  const memo = attrs.derived(newMemo);
+  if (memo.handle) return memo.handle;
+  const handle = declare(attrs, context, attrs.shape("shape"));
+  if (!isAnonymous(attrs)) memo.handle = handle;
+  return handle;
+};
 
 const assign: Kernel = ([handle, value], attrs, context) => {
   const variable = variableOf(handle);

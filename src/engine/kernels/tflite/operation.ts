@@ -24,15 +24,9 @@ interface NodeCache {
   readonly prepared: Map<string, { readonly basis: readonly unknown[]; readonly value: unknown }>;
 }
 
-const caches = new WeakMap<Attrs, NodeCache>();
-
-function cacheOf(attrs: Attrs): NodeCache {
-  let cache = caches.get(attrs);
-  if (!cache) {
-    const absent = attrs.has("absent_inputs") ? attrs.ints("absent_inputs") : [];
-    caches.set(attrs, (cache = { dtypes: attrs.types("Tout"), absent, prepared: new Map() }));
-  }
-  return cache;
+function newCache(attrs: Attrs): NodeCache {
+  const absent = attrs.has("absent_inputs") ? attrs.ints("absent_inputs") : [];
+  return { dtypes: attrs.types("Tout"), absent, prepared: new Map() };
 }
 
 /** A node's attributes for a TensorFlow op: those of the same names, and `fields`. */
@@ -58,7 +52,7 @@ export class Operation {
     readonly context: OpContext,
     private readonly tensorflow: ReadonlyMap<string, Kernel>,
   ) {
-    this.cache = cacheOf(attrs);
+    this.cache = attrs.derived(newCache);
     this.placed = this.cache.absent.reduce<readonly (Tensor | undefined)[]>(
       (placed, index) => placed.toSpliced(index, 0, undefined),
       inputs,

@@ -3,7 +3,6 @@ import { type Span, spanSizeOf, spansOf } from "../../simd/spans.js";
 import { isHalf } from "../../simd/halves.js";
 import { Scratch } from "../../simd/scratch.js";
 import type { DType } from "../../tensor/dtype.js";
-import { scanFlagsIn } from "../../tensor/health.js";
 import { type Shape, sizeOf } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../support/work.js";
@@ -14,7 +13,7 @@ export const MIN_ELEMENTS = 256;
 /** Nor does staging pay for a tensor that falls apart into blocks smaller than this. */
 export const MIN_BLOCK_ELEMENTS = 64;
 /** Elements between two yields: a few milliseconds, for the slowest routine. */
-const SLICE_ELEMENTS = 2 ** 19;
+export const SLICE_ELEMENTS = 2 ** 19;
 /** What handing one block to a routine costs, in elements. */
 const BLOCK_OVERHEAD = 512;
 
@@ -25,7 +24,7 @@ export function isHeldAsFloat32(dtype: DType): boolean {
 
 /** The routines do not flush what they read, so a tensor with a denormal is left to the plain kernels. */
 export function isStageable(tensor: Tensor, unwanted = DENORMAL): boolean {
-  return isHeldAsFloat32(tensor.dtype) && (scanFlagsIn(tensor) & unwanted) === 0;
+  return isHeldAsFloat32(tensor.dtype) && (tensor.scanFlags & unwanted) === 0;
 }
 
 /** Where a tensor holds a block's elements. A step of 0 means that it is broadcast in that direction. */

@@ -5,7 +5,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../support/work.js";
 import type { Kernel, Outputs } from "../kernel.js";
 import { isHeldAsFloat32, MIN_ELEMENTS } from "./blocks.js";
-import { sweepFast } from "./elementwise.js";
+import { sweepFast, sweepOnce } from "./elementwise.js";
 import { concatFast, padFast } from "./joining.js";
 import { type FastReduction, reduceFast, softmaxFast } from "./reductions.js";
 import { resizeBilinearFast } from "./resize.js";
@@ -20,7 +20,7 @@ type FastPath = (inputs: readonly Tensor[], attrs: Attrs) => Work<Outputs> | und
 
 function elementwise(op: ElementwiseOp): FastPath {
   const canBroadcast = !op.endsWith("Grad");
-  return ([x, y]) => (canBroadcast || sameShape(x.shape, y.shape) ? sweepFast(x, [[op, y]]) : undefined);
+  return ([x, y]) => (canBroadcast || sameShape(x.shape, y.shape) ? sweepOnce(x, [op, y]) : undefined);
 }
 
 /** Each operand has a buffer of its own in the scratch memory. */
@@ -72,7 +72,7 @@ export const FAST_PATHS: Readonly<Record<string, FastPath>> = {
   ...Object.fromEntries(ELEMENTWISE_OPS.map((op) => [op, elementwise(op)])),
   AddV2: elementwise("Add"),
   RealDiv: elementwise("Div"),
-  LeakyRelu: ([x], attrs) => sweepFast(x, [["LeakyRelu", Tensor.scalar("float32", attrs.float("alpha"))]]),
+  LeakyRelu: ([x], attrs) => sweepOnce(x, ["LeakyRelu", Tensor.scalar("float32", attrs.float("alpha"))]),
   AddN: addN,
   Sum: reduction("Sum"),
   Mean: reduction("Mean"),

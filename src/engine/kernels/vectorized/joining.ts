@@ -11,6 +11,7 @@ import { collect, PASS_COST, sourceOf } from "./results.js";
 
 const BLOCK_ELEMENTS = 2 ** 13;
 const MAX_ROW_ELEMENTS = 256;
+const MAX_LINE_ELEMENTS = 2 ** 18;
 
 /** Lays the rows of the parts side by side, from the column `margin` on. All other columns are zeros. */
 function joinRows(parts: readonly Tensor[], margin: number, shape: Shape): Work<Tensor> | undefined {
@@ -39,10 +40,50 @@ function joinRows(parts: readonly Tensor[], margin: number, shape: Shape): Work<
   );
 }
 
+/** Pads the height and width of images that are still in the WebAssembly memory, which saves copying them out and in. */
+function padImages(
+  input: Tensor,
+  [top, bottom]: readonly number[],
+  [left, right]: readonly number[],
+): Work<Tensor> | undefined {
+  const [batch, height, width, channels] = input.shape;
+  const shape = [batch, top + height + bottom, left + width + right, channels];
+  const [length, outLength] = [width * channels, shape[2] * channels];
+  const isWorthwhile = input.resident && outLength >= MIN_ELEMENTS && outLength <= MAX_LINE_ELEMENTS;
+  if (!isWorthwhile || sizeOf(shape) === input.size || !isStageable(input)) return undefined;
+  const source = sourceOf(input);
+  const { scanFlags } = input;
+  return collect(shape, input.dtype, [source], PASS_COST, (result) =>
+    inSlices(batch * shape[1], outLength, ({ first, count }) => {
+      const scratch = new Scratch();
+      const buffer = scratch.reserve(outLength);
+      for (let line = first; line < first + count; line++) {
+        const out = result.placeOf(line * outLength, buffer);
+        const row = (line % shape[1]) - top;
+        if (row < 0 || row >= height) {
+          scratch.fill(out, outLength, 0);
+        } else {
+          scratch.fill(out, left * channels, 0);
+          scratch.write(
+            out + left * channels * 4,
+            source,
+            (Math.floor(line / shape[1]) * height + row) * length,
+            length,
+          );
+          scratch.fill(out + (left * channels + length) * 4, right * channels, 0);
+        }
+        result.take(scratch, out, line * outLength, outLength, scanFlags);
+      }
+    }),
+  );
+}
+
 export function padFast([input, paddings]: readonly Tensor[]): Work<Tensor> | undefined {
   const margins = marginsOf("paddings", paddings, input.rank);
   const [before, behind] = margins.pop() ?? [0, 0];
-  if (before + behind === 0 || margins.flat().some(Boolean)) return undefined;
+  if (before + behind === 0)
+    return input.rank === 4 && !margins[0].some(Boolean) ? padImages(input, margins[1], margins[2]) : undefined;
+  if (margins.flat().some(Boolean)) return undefined;
   return joinRows([input], before, input.shape.with(-1, before + input.shape[input.rank - 1] + behind));
 }
 
