@@ -1,5 +1,6 @@
 // Inference beside TF.js's WebAssembly back end, which checks nothing, and beside native TensorFlow if
 // TENSORSTEP_PYTHON names a Python that has it. Arguments: paths of TF.js `model.json` files.
+import { defaultThreads, setThreads } from "../../src/engine/simd/threads.js";
 import { type Contenders, withContenders } from "../support/inference.js";
 import { forEachModel } from "../support/models.js";
 import { withTensorFlow } from "../support/native.js";
@@ -27,8 +28,19 @@ export async function run(paths: readonly string[]): Promise<void> {
   await forEachModel(paths, (name, path) =>
     withContenders(path, async (contenders, job, results) => {
       if (!python) return void rows.push(rowOf(name, await race(contenders, ROUNDS, WARM_UP_MS)));
-      await withTensorFlow(python, job, results, async (native) => {
-        rows.push(rowOf(name, await race({ ...contenders, native }, ROUNDS, WARM_UP_MS)));
+      const alone = await withTensorFlow(python, 1, job, results, (native) =>
+        race({ ...contenders, native }, ROUNDS, WARM_UP_MS),
+      );
+      // In Node.js, TF.js has only one thread.
+      const threads = defaultThreads();
+      setThreads(threads);
+      const together = await withTensorFlow(python, threads, job, results, (native) =>
+        race({ ours: contenders.filtered, native }, ROUNDS),
+      );
+      setThreads(1);
+      rows.push({
+        ...rowOf(name, alone),
+        [`On ${threads} threads`]: `${milliseconds(together.ours)}, ${ratio(together.ours, together.native)}`,
       });
     }),
   );

@@ -50,13 +50,15 @@ export function withPeer<Result>(
 }
 
 /** Offers the job's graph in a Session of native TensorFlow. */
-export function withTensorFlow(
+export function withTensorFlow<Result>(
   python: string,
+  threads: number,
   job: Job,
   ours: readonly Tensor[],
-  use: (tensorflow: Contender) => Promise<void>,
-): Promise<void> {
+  use: (tensorflow: Contender) => Promise<Result>,
+): Promise<Result> {
   const writeGraph = (folder: string): void =>
     writeFileSync(join(folder, "graph.pb"), graphSchema("GraphDef").encode(job.model.graph.def).finish());
-  return withPeer([python, "native_peer.py", ...job.main.fetches.map(formatEndpoint)], job, ours, use, writeGraph);
+  const peer = [python, "native_peer.py", String(threads), ...job.main.fetches.map(formatEndpoint)];
+  return withPeer(peer, job, ours, use, writeGraph);
 }

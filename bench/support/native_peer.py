@@ -59,11 +59,11 @@ def without_fused_ops(given: tf.compat.v1.GraphDef) -> tf.compat.v1.GraphDef:
     return graph
 
 
-def main(folder: Path, fetches: list[str]) -> None:
+def main(folder: Path, threads: int, fetches: list[str]) -> None:
     feeds = dict(np.load(folder / "feeds.npz"))
     definition = without_fused_ops(tf.compat.v1.GraphDef.FromString((folder / "graph.pb").read_bytes()))
     config = tf.compat.v1.ConfigProto(
-        intra_op_parallelism_threads=1, inter_op_parallelism_threads=1, device_count={"GPU": 0}
+        intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads, device_count={"GPU": 0}
     )
     with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
         tf.import_graph_def(definition, name="")
@@ -75,4 +75,4 @@ def main(folder: Path, fetches: list[str]) -> None:
             print(1000 * (time.process_time() - start), flush=True)
 
 
-main(Path(sys.argv[1]), sys.argv[2:])
+main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
