@@ -22,6 +22,10 @@ export function copyRows(source: usize, sourceStride: i32, rows: i32, columns: i
       v128.store(out + at, v128.load(source + at));
       v128.store(out + at, v128.load(source + at, 16), 16);
     }
+    if (at + 16 <= rowBytes) {
+      v128.store(out + at, v128.load(source + at));
+      at += 16;
+    }
     for (; at < rowBytes; at += 4) store<u32>(out + at, load<u32>(source + at));
   }
 }
@@ -29,7 +33,14 @@ export function copyRows(source: usize, sourceStride: i32, rows: i32, columns: i
 /** It too writes nothing beside them. */
 export function fill(out: usize, count: i32, value: f32): void {
   const end = out + (count << 2);
-  for (; out + 16 <= end; out += 16) v128.store(out, f32x4.splat(value));
+  const values = f32x4.splat(value);
+  for (; out + 64 <= end; out += 64) {
+    v128.store(out, values);
+    v128.store(out, values, 16);
+    v128.store(out, values, 32);
+    v128.store(out, values, 48);
+  }
+  for (; out + 16 <= end; out += 16) v128.store(out, values);
   for (; out < end; out += 4) store<f32>(out, value);
 }
 

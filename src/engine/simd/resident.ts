@@ -21,6 +21,8 @@ const COPY_COST = 16;
 const MAX_HELD = 8;
 /** What a recipe itself holds, in floats. */
 const RECIPE_FLOATS = 512;
+/** A position that every ring has overwritten. */
+const GIVEN_UP = -Infinity;
 const MAX_KINDS = 4096;
 const HASH_PRIME = 65521;
 
@@ -129,7 +131,7 @@ export class Resident {
 
   finish(scanFlags: ScanFlags): void {
     this.scanFlags = scanFlags;
-    if (this.replaced) this.replaced.position = -Infinity;
+    if (this.replaced) this.replaced.position = GIVEN_UP;
     this.replaced = undefined;
     let own = RECIPE_FLOATS;
     for (const operand of (this.recipe as Recipe).operands) {
@@ -153,7 +155,8 @@ export class Resident {
   toArray(): Float32Array {
     if (!this.isCounted && this.address === undefined) {
       if (keepings.size === MAX_KINDS) keepings.clear();
-      keepings.set(this.kind, this.keeping ? "copied out" : "in the slow ring");
+      const wasLapped = this.ring === SLOW_RING && this.position !== GIVEN_UP;
+      keepings.set(this.kind, wasLapped ? "copied out" : "in the slow ring");
       this.isCounted = true;
     }
     const copy = this.copy ?? this.copyOut();

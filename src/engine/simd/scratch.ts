@@ -82,12 +82,12 @@ export class Scratch {
     copyFloats(source instanceof Resident ? source.toArray() : source, start, this.simd.floats, address / 4, count);
   }
 
-  /** Stages a block, with no gaps between its rows. */
-  writeBlock(address: Address, source: Source, { start, rows, columns, stride }: Block): void {
-    if (columns === stride) return this.write(address, source, start, rows * columns);
+  /** Stages a block. Its rows begin `pitch` floats apart, and nothing between them is touched. */
+  writeBlock(address: Address, source: Source, { start, rows, columns, stride }: Block, pitch = columns): void {
+    if (columns === stride && columns === pitch) return this.write(address, source, start, rows * columns);
     const resting = addressOf(source, start);
-    if (resting !== undefined) return this.routines.copyRows(resting, stride, rows, columns, address, columns);
-    for (let row = 0; row < rows; row++) this.write(address + row * columns * 4, source, start + row * stride, columns);
+    if (resting !== undefined) return this.routines.copyRows(resting, stride, rows, columns, address, pitch);
+    for (let row = 0; row < rows; row++) this.write(address + row * pitch * 4, source, start + row * stride, columns);
   }
 
   /** Where a routine can read some floats, but not write: where they already lie, or else staged in `buffer`. */

@@ -76,6 +76,18 @@ interface Pass {
   prepare(band: Band): (pixelCount: number, out: Address, firstRow: number) => void;
 }
 
+/** Fills what lies left and right of the image in each row of a band. */
+function padSides(scratch: Scratch, band: Address, images: Images, rows: number, padding: number): void {
+  const { x, channels } = images;
+  const [length, paddedLength] = [x.size * channels, paddedWidthOf(images) * channels];
+  if (length === paddedLength) return;
+  const left = x.before * channels;
+  const line = scratch.reserve(paddedLength - length);
+  scratch.fill(line, paddedLength - length, padding);
+  scratch.routines.copyRows(line, 0, rows, left, band, paddedLength);
+  scratch.routines.copyRows(line, 0, rows, paddedLength - length - left, band + (left + length) * 4, paddedLength);
+}
+
 /** Stages the padded rows that some rows of the result need. The padding at their sides is already there. */
 function stageRows(scratch: Scratch, to: Address, images: Images, image: number, rows: Span, padding: number): void {
   const { data, y, x, channels } = images;
@@ -85,11 +97,8 @@ function stageRows(scratch: Scratch, to: Address, images: Images, image: number,
   const end = Math.max(first, Math.min(height, y.size - top));
   if (first > 0) scratch.fill(to, first * paddedLength, padding);
   if (end < height) scratch.fill(to + end * paddedLength * 4, (height - end) * paddedLength, padding);
-  const together = length === paddedLength ? end - first : 1;
-  for (let row = first; row < end; row += together) {
-    const start = (image * y.size + top + row) * length;
-    scratch.write(to + (row * paddedLength + x.before * channels) * 4, data, start, together * length);
-  }
+  const block = { start: (image * y.size + top + first) * length, rows: end - first, columns: length, stride: length };
+  if (end > first) scratch.writeBlock(to + (first * paddedLength + x.before * channels) * 4, data, block, paddedLength);
 }
 
 function* slide(images: Images, pass: Pass, result: Collector): Work<void> {
@@ -106,7 +115,7 @@ function* slide(images: Images, pass: Pass, result: Collector): Work<void> {
     const scratch = new Scratch();
     const stagedFloats = extentOf(y, height) * paddedLength;
     const staged = scratch.reserve(stagedFloats);
-    if (paddedLength !== x.size * channels) scratch.fill(staged, stagedFloats, padding);
+    padSides(scratch, staged, images, extentOf(y, height), padding);
     const maxPixels = height * x.outSize;
     const buffer = scratch.reserve(maxPixels * columns.count);
     const pixels = scratch.grid(staged, height, y.stride * paddedLength * 4, x.outSize, x.stride * channels * 4);

@@ -20,6 +20,7 @@ function joinRows(parts: readonly Tensor[], margin: number, shape: Shape): Work<
   const blocks = spansOf(size / width, Math.floor(BLOCK_ELEMENTS / width));
   const capacity = blocks[0].count * width;
   const hasZeros = parts.reduce((sum, part) => sum + part.size, 0) < size;
+  const scanFlags = parts.reduce((all, part) => all | part.scanFlags, 0);
   return collect(shape, parts[0].dtype, parts.map(sourceOf), PASS_COST, (result) =>
     inSlices(blocks.length, capacity, (slice) => {
       const scratch = new Scratch();
@@ -34,7 +35,7 @@ function joinRows(parts: readonly Tensor[], margin: number, shape: Shape): Work<
           scratch.routines.copyRows(rows, columns, count, columns, out + column * 4, width);
           column += columns;
         }
-        result.take(scratch, out, first * width, count * width);
+        result.take(scratch, out, first * width, count * width, scanFlags);
       }
     }),
   );

@@ -33,6 +33,8 @@ export function gatherFast(
   const bands = spansOf(down.size, Math.floor(BLOCK_ELEMENTS / columns));
   const capacity = bands[0].count * columns;
   const source = sourceOf(input);
+  // A part of a clean tensor needs no scan.
+  const scanFlags = input.scanFlags === 0 ? 0 : undefined;
 
   return collect(shape, input.dtype, [source], PASS_COST, (result) =>
     inSlices((size / (down.size * columns)) * bands.length, capacity, (slice) => {
@@ -47,7 +49,7 @@ export function gatherFast(
         const at = (plane * down.size + first) * columns;
         const out = result.placeOf(at, buffer);
         scratch.writeBlock(out, source, { start, rows: count, columns, stride: down.stride });
-        result.take(scratch, out, at, count * columns);
+        result.take(scratch, out, at, count * columns, scanFlags);
       }
     }),
   );

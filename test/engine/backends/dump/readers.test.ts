@@ -1,5 +1,9 @@
 import { expect, test } from "vitest";
 import { deviceFolderName, parseDeviceFolderName } from "../../../../src/engine/formats/dump/v1-names.js";
+import { V2Dump } from "../../../../src/engine/formats/dump/v2-dump.js";
+import { decodeDebugEvent } from "../../../../src/engine/formats/dump/v2-messages.js";
+import { TraceStream } from "../../../../src/engine/formats/dump/v2-streams.js";
+import { valueIn } from "../../../../src/engine/formats/dump/v2-values.js";
 import {
   DebugDataReader,
   DebugDumpDir,
@@ -7,7 +11,7 @@ import {
   loadTensorFromEventFile,
   type Tensor,
 } from "../../../../src/library/index.js";
-import { dump } from "./support.js";
+import { dump, recordsOf, v2File } from "./support.js";
 
 const CPU = "/job:localhost/replica:0/task:0/device:CPU:";
 
@@ -58,3 +62,18 @@ test("DebugDataReader streams executions and traces, with their source lines", (
   expect([...reader.executions()].filter(({ graphId }) => graphId)).toHaveLength(4);
   expect(reader.skipped).toEqual([]);
 });
+
+test.each(["loops_full_health", "masked_concise", "decoys_curt", "nested_shape"])(
+  "a trace in %s has the summary in its own record, as an object of its own",
+  (name) => {
+    const recorded = recordsOf(v2File(dump(name), "graph_execution_traces")).map((data) => {
+      const trace = decodeDebugEvent({ data }).graph_execution_trace!;
+      return valueIn(trace.tensor_debug_mode, trace.tensor_proto);
+    });
+    const files = V2Dump.read(dump(name), () => {});
+    const traces = new TraceStream(files, files.fileSets[0]);
+    const values = recorded.map(() => traces.tracedValue(traces.next()!));
+    expect(values).toEqual(recorded);
+    expect(new Set(values).size).toBe(values.length);
+  },
+);
