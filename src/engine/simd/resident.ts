@@ -156,7 +156,7 @@ export class Resident {
     if (!this.isCounted && this.address === undefined) {
       if (keepings.size === MAX_KINDS) keepings.clear();
       const wasLapped = this.ring === SLOW_RING && this.position !== GIVEN_UP;
-      keepings.set(this.kind, wasLapped ? "copied out" : "in the slow ring");
+      keepings.set(this.kind, this.keeping || wasLapped ? "copied out" : "in the slow ring");
       this.isCounted = true;
     }
     const copy = this.copy ?? this.copyOut();
