@@ -2,50 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 import threading
 from typing import Any, Sequence
 
 from .. import tf_internals
-from ..instrument.probes import is_risky, shows_values
 from ..model import stacks
 from ..model.bodies import Scope, op_def_of
-from ..model.op_traits import has_flag, reads_variable, traits_of, writes_variable
-from ..model.values import INEXACT, RESOURCE, VARIANT, Value, is_bad_tensor
+from ..model.values import INEXACT, RESOURCE, VARIANT, Value, is_bad_tensor, is_moderate
 from ..tf_internals import EagerTensor, context, dtype_of, is_tape_empty, size_of
 from .calls import CallObserver
 from .eager_steps import EagerSteps
 from .forward_ops import ForwardOp, ForwardOps
-from .op_log import LONGEST_LOG, LoggedOp, OpLog
+from .op_kinds import BLIND, OTHER, READER, WRITER, OpFacts, facts_of
+from .op_log import LONGEST_LOG, LoggedOp, OpLog, loose_ends
 
 # A larger tensor is tested at once. Beside its op that costs little, and the log would keep its memory in use.
 _MOST_LOGGED_ELEMENTS = 2**18
-
-
-# Kinds of op. They are plain numbers, since an enum's members are slow to look up.
-# Its Inf and NaN can wait to be found.
-PLAIN = 0
-# The same, but only in a gradient, where no more is known of it later than now.
-RISKY = 1
-# A NaN in its input may end here.
-READER = 2
-WRITER = 3
-# It has state, or works on containers.
-OTHER = 4
-# The same, and no Inf or NaN can go in or come out.
-BLIND = 5
-
-
-def _kind_of(op: str) -> int:
-    traits = traits_of(op)
-    if writes_variable(op):
-        return WRITER
-    if (op_def_of(op).is_stateful and not reads_variable(op)) or traits.container or has_flag(op, "dataset"):
-        arguments = (*op_def_of(op).input_arg, *op_def_of(op).output_arg)
-        return BLIND if all(arg.type and arg.type not in INEXACT for arg in arguments) else OTHER
-    if is_risky(op) or op == "_EagerConst":
-        return RISKY
-    return READER if shows_values(op) or not traits.flags.isdisjoint(("hidesNan", "testsForBad")) else PLAIN
 
 
 def _tensors_in(given: Sequence[Any]) -> list[Any]:
@@ -58,8 +32,13 @@ def _tensors_in(given: Sequence[Any]) -> list[Any]:
     return tensors
 
 
-def _has_large(tensors: Sequence[Any]) -> bool:
-    return bool(tensors) and max(map(size_of, tensors)) > _MOST_LOGGED_ELEMENTS
+def _has_large(inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+    try:
+        sizes = [*map(size_of, outputs), *map(size_of, inputs)]
+    except TypeError:
+        # Outside TensorFlow's fast path, an input can be a list, or no tensor yet.
+        sizes = [*map(size_of, outputs), *map(size_of, _tensors_in(inputs))]
+    return bool(sizes) and max(sizes) > _MOST_LOGGED_ELEMENTS
 
 
 class _Gradient(threading.local):
@@ -72,50 +51,43 @@ class EagerObserver:
         self.reporter, self.results = calls.reporter, calls.results
         self._log, self._forward_ops, self._gradient = OpLog(), ForwardOps(), _Gradient()
         self._steps = EagerSteps(calls, self._log)
-        self._kinds: dict[str, int] = {}
-        self._takes_lists: set[str] = set()
+        self._facts: dict[str, OpFacts] = {}
         self._busy, self._channel, self._bad = self.reporter.busy, self.reporter.channel, calls.bad.by_id
-        # How many more ops may be working on a large tensor.
-        self._large_nearby = 0
 
     def after_op(self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None) -> None:
         """TensorFlow calls this after every op, so the way through for a healthy one is short."""
         if graph is not None or self._busy.is_set:
             return
-        kind, forward = self._kinds.get(op), self._gradient.forward
-        if kind is None:
+        facts, forward = self._facts.get(op), self._gradient.forward
+        if facts is None:
             if not isinstance(op, str) or op_def_of(op) is None:
                 return
-            kind = self._kinds[op] = _kind_of(op)
-            if any(arg.number_attr or arg.type_list_attr for arg in op_def_of(op).input_arg):
-                self._takes_lists.add(op)
+            facts = self._facts[op] = facts_of(op)
+        kind, takes_lists, is_first_largest = facts
         is_calm = not self._bad and not self._channel.interest.may_want_eager_ops
         if (outputs and type(outputs[0]) is not EagerTensor) or (is_calm and kind == BLIND):
             return
         # The caller gets this very list, and an eager TensorArray empties it as it reads.
         outputs = tuple(outputs or ())
-        if op in self._takes_lists:
+        if takes_lists:
             # The script may go on to change a list that it gave.
             inputs = [given[:] if isinstance(given, list) else given for given in inputs]
         source = forward or stacks.current_user_line()
         if not is_tape_empty():
             # The gradient of a gradient is put down to the first forward op.
             self._forward_ops.add(attrs, op, source)
-        if is_calm and (not kind or (forward and kind <= READER)) and not self._large_nearby:
-            if not outputs or size_of(outputs[0]) <= _MOST_LOGGED_ELEMENTS:
-                untested = self._log.untested
-                untested.append((op, inputs, attrs, outputs, source))
-                if len(untested) > LONGEST_LOG:
-                    self.test_log()
-                return
-        if self._channel.is_open:
-            self._test((op, inputs, attrs, outputs, source), kind, is_calm)
+        entry = (op, inputs, attrs, outputs, source)
+        is_large = size_of(outputs[0]) > _MOST_LOGGED_ELEMENTS if is_first_largest else _has_large(inputs, outputs)
+        if is_calm and (not kind or (forward and kind <= READER)) and not is_large:
+            untested = self._log.untested
+            untested.append(entry)
+            if len(untested) > LONGEST_LOG:
+                self.test_log()
+        elif self._channel.is_open:
+            self._test(entry, kind, is_calm, is_large)
 
-    def _test(self, entry: Any, kind: int, is_calm: bool) -> None:
+    def _test(self, entry: Any, kind: int, is_calm: bool, is_large: bool) -> None:
         op, inputs, _, outputs, _ = entry
-        is_large = _has_large(outputs)
-        if is_large or self._large_nearby:
-            self._large_nearby = LONGEST_LOG if is_large else self._large_nearby - 1
         if self._log.untested and (is_large or not is_calm or kind == WRITER):
             self.test_log()
         is_bad = any(map(is_bad_tensor, outputs))
@@ -128,12 +100,12 @@ class EagerObserver:
             with self.reporter.working(f"an eager {op}"):
                 self._steps.examine(LoggedOp(*entry), is_bad, lambda: self._current_site(entry[4]))
         if kind == WRITER:
-            self._log.clear()
+            self._log.forget_tested()
             if self.results.waiting or self.results.skipped.count or self.results.losses:
                 with self.reporter.working(f"an eager {op}"):
                     self._steps.after_write(inputs)
-        elif outputs and not is_bad and kind < OTHER and dtype_of(outputs[0]) not in (RESOURCE, VARIANT):
-            if not self._large_nearby or not _has_large([*outputs, *_tensors_in(inputs)]):
+        elif outputs and not is_bad and not is_large and kind < OTHER:
+            if dtype_of(outputs[0]) not in (RESOURCE, VARIANT):
                 self._log.add_tested(entry)
 
     @staticmethod
@@ -146,15 +118,25 @@ class EagerObserver:
         """Is called before anything that the log must not outlast, such as a write."""
         if self._busy.is_set or not self._log.untested:
             return
-        if any(map(is_bad_tensor, self._log.loose_ends())):
+        entries = self._log.untested[:]
+        ends = loose_ends(entries)
+        doubtful = list(itertools.filterfalse(is_moderate, ends))
+        if doubtful and any(map(is_bad_tensor, doubtful)):
             with self.reporter.working("eager ops"):
                 self._catch_up(is_last)
         else:
-            self._log.pass_untested()
+            self._log.pass_untested(entries, moderate=() if doubtful else ends)
 
     def _catch_up(self, is_last: bool = False) -> None:
         """Goes through the untested ops as if each had been tested when it ran."""
-        entries = [LoggedOp(*entry) for entry in self._log.take_untested()]
+        entries = self._log.untested[:]
+        try:
+            self._examine_late([LoggedOp(*entry) for entry in entries], is_last)
+        finally:
+            # Until now, another thread that reads one of their tensors must still see that it has to wait.
+            self._log.drop_untested(entries)
+
+    def _examine_late(self, entries: list[LoggedOp], is_last: bool) -> None:
         used = {id(tensor) for entry in entries for tensor in _tensors_in(entry.inputs)}
         for entry in entries:
             if not any(map(is_bad_tensor, entry.outputs)):
@@ -190,7 +172,7 @@ class EagerObserver:
         """A function may write to variables."""
         if self._log.untested:
             self.test_log()
-        self._log.clear()
+        self._log.forget_tested()
         self.results.rest()
         if self.results.waiting:
             self.deliver_waiting()

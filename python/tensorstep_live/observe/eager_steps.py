@@ -58,7 +58,8 @@ class EagerSteps:
         self.variables.forget_snapshot()
         # The sum of two finite numbers overflows only if both are huge, and then their squares are not finite.
         if op in _WHOLE_WRITERS and isinstance(inputs[1], EagerTensor):
-            return dtype_of(inputs[1]) in INEXACT and not is_moderate(inputs[1])
+            is_known = id(inputs[1]) in map(id, self._log.moderate)
+            return not is_known and dtype_of(inputs[1]) in INEXACT and not is_moderate(inputs[1])
         return True
 
     def note_unknown(self, tensors: Sequence[Any]) -> None:

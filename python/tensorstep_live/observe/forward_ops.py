@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..model.stacks import CreationSite, Stack, gradient_site
 
@@ -10,9 +10,11 @@ from ..model.stacks import CreationSite, Stack, gradient_site
 _KEPT = 200
 
 
-class ForwardOp(NamedTuple):
-    op: str
-    line: Stack
+class ForwardOp:
+    __slots__ = ("line", "op")
+
+    def __init__(self, op: str, line: Stack) -> None:
+        self.op, self.line = op, line
 
     def site_of_gradient(self, replica: int | None = None) -> CreationSite:
         return gradient_site(self.op, CreationSite(self.line), replica)

@@ -6,7 +6,6 @@ them. The log leads from there back to the op at fault, and on through the healt
 from __future__ import annotations
 
 import collections
-import itertools
 import sys
 from typing import Any, Callable, NamedTuple, Optional, Sequence
 
@@ -34,46 +33,53 @@ class LoggedOp(NamedTuple):
         return self.source.site_of_gradient() if isinstance(self.source, ForwardOp) else CreationSite(self.source)
 
 
+def loose_ends(entries: Sequence[Any]) -> list[Any]:
+    """The ops' results that the script still holds, or that none of the ops has read. The rest went into those."""
+    if len(entries) == 1:
+        return list(entries[0][3])
+    uses = collections.Counter([id(given) for entry in entries for given in entry[1]])
+    # A tensor is held by its entry, by `tensor`, and as the argument.
+    return [
+        tensor
+        for entry in entries
+        for tensor in entry[3]
+        if id(tensor) not in uses or sys.getrefcount(tensor) > 3 + uses[id(tensor)]
+    ]
+
+
 class OpLog:
-    """It must be cleared at each write to a variable, since an op's input can be the variable itself."""
+    """All threads share it, since a tensor can pass between them."""
 
     def __init__(self) -> None:
         # Plain tuples in the form of `LoggedOp`, which are quicker to make.
         self.untested: list[Any] = []
         self._tested: collections.deque[Any] = collections.deque(maxlen=_KEPT_FOR_CAUSES)
+        # The tensors that the latest test found moderate. What is about to be written is often one of them.
+        self.moderate: Sequence[Any] = ()
 
-    def clear(self) -> None:
-        self.untested.clear()
+    def forget_tested(self) -> None:
+        """Is due at each write to a variable, since an op that is recalled shows the variables as they are now."""
+        self.moderate = ()
         self._tested.clear()
 
     def add_tested(self, entry: Any) -> None:
         self._tested.append(entry)
 
-    def take_untested(self) -> list[Any]:
-        entries = self.untested[:]
-        del self.untested[: len(entries)]
-        return entries
+    def drop_untested(self, entries: Sequence[Any]) -> None:
+        """They were all of `untested`. Another thread may have added more since, or dropped the first of them."""
+        untested = self.untested
+        for entry in entries:
+            if untested and untested[0] is entry:
+                del untested[0]
 
-    def loose_ends(self) -> list[Any]:
-        """The untested tensors that the script still holds, or that no logged op has read. The rest went into those."""
-        uses: dict[int, int] = {}
-        for entry in self.untested:
-            for given in entry[1]:
-                uses[id(given)] = uses.get(id(given), 0) + 1
-        # A tensor is held by its entry, by `tensor`, and as the argument.
-        return [
-            tensor
-            for entry in self.untested
-            for tensor in entry[3]
-            if id(tensor) not in uses or sys.getrefcount(tensor) > 3 + uses[id(tensor)]
-        ]
-
-    def pass_untested(self) -> None:
-        self._tested.extend(self.take_untested())
+    def pass_untested(self, entries: Sequence[Any], moderate: Sequence[Any]) -> None:
+        self.moderate = moderate
+        self._tested.extend(entries)
+        self.drop_untested(entries)
 
     def finder(self, recall: Callable[[LoggedOp, Finder], Sequence[Value]], otherwise: Finder) -> Finder:
         """`recall` makes the values of an op's outputs. It is asked only once, and only for ops that matter."""
-        entries = itertools.chain(list(self._tested), self.untested)
+        entries = [*self._tested, *self.untested]
         makers = {id(tensor): entry for entry in entries for tensor in entry[3]}
         values: dict[int, Value] = {}
 

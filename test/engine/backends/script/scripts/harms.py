@@ -4,6 +4,8 @@ stop, in order. What has no such comment must be passed over.
 """
 
 import math
+import sys
+import threading
 
 import numpy as np
 import tensorflow as tf
@@ -101,6 +103,27 @@ def overflow_before_a_write():
     total.assign_add(total * total)  # stop: Mul
     rows = tf.Variable([1e30, 3.0], name="rows")
     rows.scatter_nd_add([[0], [1]], rows * rows)  # stop: Mul
+
+
+def overflow_beside_a_thread():
+    call, is_done = tf.function(lambda: VALUES + 1), threading.Event()
+
+    def keep_calling():
+        while not is_done.is_set():
+            call()
+
+    call()
+    sys.setswitchinterval(1e-5)
+    thread = threading.Thread(target=keep_calling)
+    thread.start()
+    huge = tf.constant([1e30, 1.0])
+    for _ in range(100):
+        huge + 1
+    total = huge * huge + 1  # stop: Mul
+    is_done.set()
+    thread.join()
+    sys.setswitchinterval(0.005)
+    total.numpy()
 
 
 def loss_that_nobody_reads(wrap):
@@ -213,6 +236,7 @@ under_xla()
 beside_a_mask()
 overflow_in_eager_sums()
 overflow_before_a_write()
+overflow_beside_a_thread()
 in_both_modes(loss_that_nobody_reads)
 late_in_a_long_loop()
 late_in_loops_that_cannot_be_repeated()

@@ -69,6 +69,18 @@ def keep_locals(size):
     assert settings["size"] == size
 
 
+def free_a_large_input(use):
+    large = tf.constant(np.ones(2**19, "float32"))
+    reference = weakref.ref(large)
+    use(large)
+    del large
+    assert reference() is None
+
+
+for use in (tf.reduce_sum, tf.reduce_max, lambda it: it[:1], lambda it: tf.split(it, [1, -1])):
+    free_a_large_input(use)
+
+
 def trace_beside(sentences):
     tracemalloc.start()
     tf.function(lambda: tf.ones(len(sentences)) * 2, autograph=False).get_concrete_function()
