@@ -6,7 +6,7 @@ import { notesAt } from "../engine/debuggee/notes.js";
 import { describeFirstBad, describeStop, GENERATED_FEEDS_CAVEAT } from "../engine/control/sentences.js";
 import { suspectLines } from "../engine/suspects/suspect.js";
 import { explainEvent, within } from "../engine/why/explain.js";
-import { causeLines, chainLines } from "../engine/why/explanation.js";
+import { causeLines, chainLines, mayRestOnFeeds } from "../engine/why/explanation.js";
 import { UserError } from "../engine/support/errors.js";
 import { type OpEvent, runLabel } from "../engine/graph/events.js";
 import { actorName } from "../engine/graph/graph.js";
@@ -25,13 +25,18 @@ const EXCEPTIONS: Partial<Record<Stop["reason"], string>> = {
 
 const HEADINGS: typeof EXCEPTIONS = { culprit: "Culprit: ", op_error: "Failure: " };
 
+/** An exception that ends a script stands as an op that has the name of its type. */
+function exceptionOf({ event, reason }: Stop): string | undefined {
+  return reason === "op_error" && event.kind === "op" && event.isException ? event.node.op : EXCEPTIONS[reason];
+}
+
 function threadIdOf({ event }: Stop): number {
   return (event.kind === "op" ? (event.thread ?? 0) : 0) + 1;
 }
 
 export function stoppedBody(stop: Stop): DebugProtocol.StoppedEvent["body"] {
   const { reason, event, breakpoints } = stop;
-  const exception = EXCEPTIONS[reason];
+  const exception = exceptionOf(stop);
   const cause =
     reason === "culprit"
       ? "Culprit"
@@ -54,7 +59,7 @@ export async function exceptionInfo(
   signal: AbortSignal,
 ): Promise<DebugProtocol.ExceptionInfoResponse["body"]> {
   const { reason, event, difference } = stop;
-  const exceptionId = EXCEPTIONS[reason];
+  const exceptionId = exceptionOf(stop);
   if (!exceptionId || event.kind !== "op") throw new UserError("The program did not stop at an exception.");
   // The sentence begins with a name or with Python, whose case must stay.
   const sentence = (HEADINGS[reason] ?? "") + printableLines(describeStop(stop));
@@ -87,7 +92,7 @@ async function detailsOf(
     firstBad && `The first is ${firstBad}.`,
     ...notesAt(event, backend),
     forward && `It is part of the gradient of ${forward}.`,
-    backend.about.defaults?.generatedFeeds && GENERATED_FEEDS_CAVEAT,
+    backend.about.defaults?.generatedFeeds && mayRestOnFeeds(why) && GENERATED_FEEDS_CAVEAT,
   ];
   const background = [
     ...(chain.length > 0 ? ["Why:", ...chain.map((line) => `  ${line}`)] : []),

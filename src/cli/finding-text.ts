@@ -12,7 +12,7 @@ import {
   GENERATED_FEEDS_CAVEAT,
 } from "../engine/control/sentences.js";
 import { describeFailure } from "../engine/debuggee/event-wording.js";
-import { chainLines, type Explanation } from "../engine/why/explanation.js";
+import { chainLines, type Explanation, mayRestOnFeeds } from "../engine/why/explanation.js";
 import type { GraphNode } from "../engine/graph/graph.js";
 import { describeValue } from "../engine/tensor/format.js";
 import { isBad } from "../engine/tensor/value.js";
@@ -39,7 +39,8 @@ export function showFinding({ finding, backend, child, unobserved, runs }: Outco
     lines.push(`${paint.red("Culprit:")} ${paint.bold(describeCulprit(verdict.culprit))}`, ...scene);
   if (failure)
     lines.push(`${paint.red("Failure:")} ${paint.bold(describeFailure(failure))}`, ...(verdict ? [] : scene));
-  if (lines.length > 0 && backend.about.defaults?.generatedFeeds) lines.push(paint.yellow(GENERATED_FEEDS_CAVEAT));
+  if (lines.length > 0 && backend.about.defaults?.generatedFeeds && mayRestOnFeeds(details?.why))
+    lines.push(paint.yellow(GENERATED_FEEDS_CAVEAT));
   if (child) lines.push(paint.plain(`That was in the child process ${printable(child.label)}.`));
   const counted = (word: string): string => (runs === undefined ? "" : ` ${word} ${plural(runs, "run")}`);
   if (lines.length === 0 && unobserved?.length) {

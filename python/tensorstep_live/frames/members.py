@@ -67,6 +67,8 @@ def _attribute(value: Any, name: str) -> Any:
             return value.attributes[name]
         value = _target(value)
     found: Any = inspect.getattr_static(value, name, Missing) if not isinstance(value, Copy) else Missing
+    if found is Missing and name in (tf_internals.columns_of(value) or ()):
+        return _item(value, name)
     if found is Missing:
         raise Missing(f'a {cls.__name__} has no attribute "{name}"')
     if isinstance(found, property) or inspect.isdatadescriptor(found):

@@ -11,7 +11,7 @@ import { describeStop, GENERATED_FEEDS_CAVEAT } from "../control/sentences.js";
 import { describeFailure } from "../debuggee/event-wording.js";
 import { describeSuspect } from "../suspects/suspect.js";
 import { explainEvent, within } from "../why/explain.js";
-import { causeLines, chainLines } from "../why/explanation.js";
+import { causeLines, chainLines, mayRestOnFeeds } from "../why/explanation.js";
 import { type Context, isMove, type Line, type Move } from "./command.js";
 import { execute, namesValue, perform, recognize } from "./interpreter.js";
 import { describeReading, styled } from "./layout.js";
@@ -110,23 +110,22 @@ export class Repl {
     const heading = `${reason === "culprit" ? "Culprit: " : reason === "pause" ? "Paused. " : cause}${describeStop(stop)}`;
     const scope = new Scope(this.backend, event);
     const location = scope.python.frame ?? (scope.entry && this.backend.sources.locateInFile(scope.entry.node));
-    return [
-      styled(isFault ? "red" : "bold", heading),
-      ...(location ? [styled("dim", `  at     ${formatLocation(location, ".")}`)] : []),
+    const isExplained = reason === "culprit" || reason === "op_error";
+    const readings = [
       ...valueLines("input", await scope.inputs()),
       ...valueLines(event.kind === "runEnd" ? "fetch" : "output", await scope.outputs()),
       ...valueLines("wrote", scope.written()),
       ...valueLines("other", scope.counterpart()),
-      ...(reason === "culprit" || reason === "op_error" ? await this.causeOf(event) : []),
-      ...(isFault && this.backend.about.defaults?.generatedFeeds ? [styled("yellow", GENERATED_FEEDS_CAVEAT)] : []),
     ];
-  }
-
-  private async causeOf(event: DebugEvent): Promise<Line[]> {
-    const why = await explainEvent(this.backend, event, within(SECONDS_FOR_WHY));
+    const why = isExplained ? await explainEvent(this.backend, event, within(SECONDS_FOR_WHY)) : undefined;
+    const doubtsFeeds = isFault && this.backend.about.defaults?.generatedFeeds && mayRestOnFeeds(why);
     return [
-      ...causeLines(why),
-      ...(chainLines(why).length > 0 ? [styled("dim", 'Type "why" for the whole chain.')] : []),
+      styled(isFault ? "red" : "bold", heading),
+      ...(location ? [styled("dim", `  at     ${formatLocation(location, ".")}`)] : []),
+      ...readings,
+      ...(why ? causeLines(why) : []),
+      ...(why && chainLines(why).length > 0 ? [styled("dim", 'Type "why" for the whole chain.')] : []),
+      ...(doubtsFeeds ? [styled("yellow", GENERATED_FEEDS_CAVEAT)] : []),
     ];
   }
 

@@ -124,6 +124,11 @@ export function chainLines({ steps, sample, limit }: Explanation): string[] {
   ];
 }
 
+/** Weights that were stored with Inf or NaN are bad on any data. */
+export function mayRestOnFeeds(why: Explanation | undefined): boolean {
+  return why?.id !== "bad-stored-value";
+}
+
 export function causeLines({ cause, fix }: Explanation): string[] {
   return cause ? [`Cause: ${cause}`, `Fix: ${fix}`] : [];
 }

@@ -254,6 +254,18 @@ describe("the front ends", () => {
     );
   });
 
+  it.each([
+    ["a division by 0", true, [constant("zero", 0), node("out", "RealDiv", ["x", "zero"], FLOAT)]],
+    ["a stored NaN", false, [constant("w", NaN), node("out", "Mul", ["x", "w"], FLOAT)]],
+  ])("say whether generated feeds may be behind %s", async (_, mayBe, nodes) => {
+    const { program } = textGraph(placeholder("x", []), ...nodes);
+    const editor = await Editor.debug({ program }, { filters: ["culprit"] });
+    await editor.outcome();
+    const { details } = await editor.ask("exceptionInfo", { threadId: 1 });
+    for (const report of [details.message, tensorstep(["find", program]).stdout])
+      expect([report.includes("Cause: "), report.includes("Try your own data")]).toEqual([true, mayBe]);
+  });
+
   it("show it in find, as text and as JSON", () => {
     const args = ["find", textGraph(...CROSS_ENTROPY).program, "--fetch", "out"];
     expect(tensorstep(args).stdout).toMatch(/\nWhy:\n {2}out is NaN.*\nCause: .*softmax.*\nFix: .*log_softmax/s);

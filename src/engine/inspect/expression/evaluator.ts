@@ -187,7 +187,8 @@ export class Evaluator {
     const length = name === "len" ? (await this.named(given[0] as Expression)).object?.length : undefined;
     if (length !== undefined) return integer(length);
     const values = await this.each(given, async (arg) => (arg && !isNone(arg) ? this.tensor(arg) : undefined));
-    if (!values[0]) refuse(`${name} takes a tensor, not None.`);
+    if (builtin.parameters.some((parameter, index) => !parameter.endsWith("?") && !values[index]))
+      refuse(`${name} takes a tensor, not None.`);
     return builtin.apply(values as Tensor[], name);
   }
 
@@ -235,7 +236,8 @@ export class Evaluator {
 }
 
 function builtinNamed(name: string): Builtin {
-  return BUILTINS.get(name) ?? refuse(`There is no function "${name}".${didYouMean(name, BUILTINS.keys())}`);
+  const hint = (): string => didYouMean(name, BUILTINS.keys()) || " Expressions read values, and run no Python.";
+  return BUILTINS.get(name) ?? refuse(`There is no function "${name}".${hint()}`);
 }
 
 function isNone(expression: Expression): boolean {

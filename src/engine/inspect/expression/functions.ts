@@ -93,6 +93,15 @@ function onParts(
   });
 }
 
+function soleElement(x: Tensor, name: string): Tensor {
+  return x.size === 1 ? x.reshape([]) : refuse(`${name} takes one element, and this has ${x.size}.`);
+}
+
+function wholePart(x: Scalar): bigint {
+  if (typeof x === "bigint") return x;
+  return Math.abs(x) < 2 ** 63 ? BigInt(Math.trunc(x)) : refuse(`${x} is no 64-bit integer.`);
+}
+
 const isInfinite = (x: Scalar): boolean => x === Infinity || x === -Infinity;
 const integer = (value: number): Tensor => Tensor.scalar("int64", value);
 const norm = reduction(floatResult, (row) => Math.sqrt(sumOfSquares(row, 0)));
@@ -140,6 +149,13 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
     square: unary((x) => applyBinary("*", x, x)),
     maximum: { parameters: ["x1", "x2"], apply: ([a, b], name) => applyBinary(name, a, b) },
     minimum: { parameters: ["x1", "x2"], apply: ([a, b], name) => applyBinary(name, a, b) },
+    clip: {
+      parameters: ["a", "min?", "max?"],
+      apply([a, least, most]) {
+        const raised = least ? applyBinary("maximum", a, least) : a;
+        return most ? applyBinary("minimum", raised, most) : raised;
+      },
+    },
     where: {
       parameters: ["condition", "x", "y"],
       apply(args, name) {
@@ -173,5 +189,8 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
       x instanceof QuantizedTensor ? x.raw : refuse("raw takes a whole quantized tensor, as in raw(out)[0]."),
     ),
     flatten: unary((x) => x.reshape([x.size])),
+    item: unary(soleElement),
+    float: unary((x, name) => mapElements(soleElement(x, name), "float64", Number, name)),
+    int: unary((x, name) => mapElements(soleElement(x, name), "int64", wholePart, name)),
   } satisfies Record<string, Builtin>),
 );

@@ -167,7 +167,10 @@ class Parser {
     if (kind === "string") return { kind, value: text };
     if (kind === "tensor") return { kind, name: text };
     const name = text.replace(/^\$/, "");
-    return this.accept("(") ? this.call(name, []) : { kind, name, isOwn: name !== text };
+    if (!this.accept("(")) return { kind, name, isOwn: name !== text };
+    const call = this.call(name, []);
+    // Every value is shown anyway.
+    return name === "print" && call.args.length === 1 ? call.args[0] : call;
   }
 
   /** `np.max(x)`, `tf.reduce_max(x)` and `x.max()` are all one call. */

@@ -4,6 +4,7 @@ const SPELLINGS = new Map(
     absolute: "abs",
     amax: "max",
     amin: "min",
+    clip_by_value: "clip",
     is_finite: "isfinite",
     is_inf: "isinf",
     is_nan: "isnan",

@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
+import { Editor } from "../../../support/editor.js";
 import { tensorFlowPython } from "../../../support/real.js";
 import { CLI, ROOT, tensorstep } from "../../../support/run.js";
 import { soon } from "./project.js";
@@ -41,6 +42,13 @@ it("says what is wrong with a launch", async () => {
 
 describe.skipIf(!tensorFlowPython())("faults", { timeout: 120_000 }, () => {
   const python = tensorFlowPython();
+
+  it("heads the pop-up at a Python exception with its type", async () => {
+    const program = join(cwd, write("raiser.py", "import tensorflow", "{}['absent']"));
+    const editor = await Editor.debug({ program, python }, { filters: ["op_error"] });
+    await editor.outcome();
+    expect(await editor.ask("exceptionInfo", { threadId: 1 })).toMatchObject({ exceptionId: "KeyError" });
+  });
 
   it("names a missing TensorFlow, and one whose internals have moved", async () => {
     const program = write("importer.py", "import tensorflow");

@@ -28,6 +28,7 @@ describe.skipIf(!tensorFlowPython())("a script by its own names and lines", { ti
       "(not assigned yet)",
       "(there is no item 'missing')",
     ]);
+    expect(await s.values("people.age[1]", 'max(people["age"])')).toEqual(["47", "47"]);
     await expect(s.values("$out")).rejects.toThrow("This line made no op");
     expect(() => s.controller.checkPast()).toThrow("Python itself cannot go back");
     expect(await s.steps("over", "over")).toEqual(["for turn in range(3):", 'print("turn", turn)']);

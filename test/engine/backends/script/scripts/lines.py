@@ -5,10 +5,12 @@ import time
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 settings = {"rate": 0.5, "title": "demo", "sizes": [2, 3]}
 table = np.arange(6).reshape(3, 2)
+people = pd.DataFrame({"age": [31, 47]})
 for turn in range(3):
     print("turn", turn)
 
