@@ -66,7 +66,8 @@ _VERSION_2 = {
     "map_dataset": ["ops.gen_dataset_ops:map_dataset"],
     "parallel_map_dataset": ["ops.gen_dataset_ops:parallel_map_dataset_v2"],
     "serialize_dataset": ["data.ops.dataset_ops:DatasetV2._as_serialized_graph"],
-    "callbacks": ["ops.script_ops:_py_funcs"],
+    "snapshot_dataset": ["ops.gen_experimental_dataset_ops:snapshot_dataset_v2"],
+    "callbacks": ["ops.script_ops:_py_funcs._funcs"],
     "EagerFunc": ["ops.script_ops:EagerFunc"],
     "Variable": ["ops.resource_variable_ops:BaseResourceVariable"],
     "DefinedFunction": [

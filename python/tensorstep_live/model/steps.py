@@ -106,6 +106,9 @@ class SyntheticNodes:
         """Says where a bad input came from, if nothing else has. Inf that Python code wrote is like that of a Const."""
         if value.is_bad and value.step is None and not value.is_judged and value.id not in trace.values:
             is_mask = may_be_mask and not value.has_nan
+            if value.read_from is not None and not is_mask:
+                scope = self.scope("ReadVariableOp", name, stack)
+                return trace.add(scope, name, None, [], [value], reads={value.read_from: value}, isRepeat=True)
             scope = self.scope("Const" if is_mask else "Placeholder", name, stack)
             trace.add(scope, name, None, [], [value], isFed=not is_mask, isRepeat=True)
 

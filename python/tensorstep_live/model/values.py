@@ -82,6 +82,8 @@ class Value:
 
     # For a variable's handle, the variable's name.
     variable: str | None = None
+    # The variable that an eager op took it from, with no op of its own.
+    read_from: str | None = None
     # For an Optional, what it holds.
     parts: Sequence[Value] | None = None
     # For a list, whether Inf or NaN may have been put in it.

@@ -114,7 +114,9 @@ class EagerOp(Step):
             handle = tf_internals.handle_of(given)
             given = ops.convert_to_tensor(given, dtype=dtypes.as_dtype(dtype) if dtype else None)
             if handle is not None:
-                return variables.stored(variables.name_of(handle), Value.detached(given))
+                value = variables.stored(variables.name_of(handle), Value.detached(given))
+                value.read_from = variables.name_of(handle)
+                return value
         value = Value.detached(given)
         if value.dtype == RESOURCE and variables.find(given) is not None:
             value.variable = variables.name_of(given)

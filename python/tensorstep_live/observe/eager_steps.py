@@ -68,7 +68,9 @@ class EagerSteps:
             if self.bad.find(tensor) is None:
                 value = Value.detached(tensor)
                 # An op that is given a variable reads it with no op of its own.
-                value.is_judged = self.variables.has_judged(value)
+                holders = self.variables.holders_of(value) if self.variables.judged or value.has_nan else []
+                value.is_judged = not self.variables.judged.isdisjoint(holders)
+                value.read_from = next(iter(holders), None)
                 self.bad.add(tensor, value)
 
     def examine(

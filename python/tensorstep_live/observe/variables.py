@@ -93,14 +93,12 @@ class Variables:
         value.is_judged = name in self.judged and value.is_bad
         return value
 
-    def has_judged(self, value: Value) -> bool:
-        """Whether a variable that was judged holds just these elements."""
-        if not self.judged or value.array is None:
-            return False
-        held = (stored.array for _, stored in self.snapshot().by_handle.values() if stored.is_judged)
-        return any(
-            it is not None and it.shape == value.array.shape and it.tobytes() == value.array.tobytes() for it in held
-        )
+    def holders_of(self, value: Value) -> list[str]:
+        """The names of the variables that hold just these elements."""
+        wanted: Any = value.array
+        held = ((name, it.array) for name, it in self.snapshot().by_handle.values() if it.dtype == value.dtype)
+        alike = ((name, it) for name, it in held if it is not None and it.shape == wanted.shape)
+        return [name for name, it in alike if it.tobytes() == wanted.tobytes()]
 
     def note_write(self, handle: Any) -> None:
         if self._last_snapshot is not None:

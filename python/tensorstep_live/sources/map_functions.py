@@ -23,8 +23,7 @@ BOOL = dtypes.bool.as_datatype_enum
 def without_callbacks(serialized: bytes, tokens: Sequence[str]) -> bytes:
     """Of a dataset's GraphDef. Each callback with one of these tokens only hands on its first input instead."""
     graph = graph_pb2.GraphDef.FromString(serialized)
-    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
-    callbacks = [node for node in nodes if "token" in node.attr and node.attr["token"].s.decode() in tokens]
+    callbacks = [node for node in nodes_of(graph) if "token" in node.attr and node.attr["token"].s.decode() in tokens]
     if not callbacks:
         return serialized
     for node in callbacks:
@@ -32,17 +31,25 @@ def without_callbacks(serialized: bytes, tokens: Sequence[str]) -> bytes:
         del node.input[1:]
         node.ClearField("attr")
         node.attr["T"].type = INT32
-    # TensorFlow refuses a second function of a name that it knows.
+    rename_functions(graph)
+    return graph.SerializeToString()
+
+
+def nodes_of(graph: Any) -> list[Any]:
+    return [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+
+
+def rename_functions(graph: Any) -> None:
+    """After a change. TensorFlow refuses a second function of a name that it knows."""
     suffix = fresh_name("")
     names = {function.signature.name: f"{function.signature.name}_{suffix}" for function in graph.library.function}
     for function in graph.library.function:
         function.signature.name = names[function.signature.name]
-    for node in nodes:
+    for node in nodes_of(graph):
         node.op = names.get(node.op, node.op)
         for value in node.attr.values():
             for callee in [value.func] if value.HasField("func") else value.list.func:
                 callee.name = names.get(callee.name, callee.name)
-    return graph.SerializeToString()
 
 
 class _MapPlan(Plan):

@@ -24,6 +24,7 @@ from ..tf_internals import EagerTensor, context, ops, patch, size_of
 from ..wire.channel import Channel
 from ..wire.reporter import Reporter
 from ..wire.trace import Trace
+from .fingerprints import Original, plain_fingerprint
 from .map_functions import BOOL, MapCopy, without_callbacks
 
 # After so many bad elements that did no harm, they are masks or gaps that the model handles, and cost too much to keep.
@@ -31,6 +32,8 @@ _MOST_BAD_ELEMENTS = 4096
 _KEPT_BYTES = 64 * 2**20
 # A dataset may be gone by the time that its bad element does harm. One that gave none is not kept.
 _KEPT_MAPS = 16
+# TensorFlow's own tokens are numbered, and taking two would change those of the script's callbacks.
+_TOKENS = ("tensorstep_arrays", "tensorstep_tensors")
 _TENSORFLOW = os.sep + "tensorflow" + os.sep
 
 
@@ -67,6 +70,7 @@ class WatchedMap:
         self._captured, self._graph = list(captured), graph
         self.copy = MapCopy(library, body, len(body.arguments) - len(captured))
         self.gates: list[_Gate] = []
+        self.original = Original(None, 0, ())
         self.is_announced = False
         self.bad_elements: collections.deque[Element] = collections.deque()
         self.bad_count = self._bytes = 0
@@ -122,11 +126,13 @@ class MapObserver:
         self._numbers = itertools.count()
         # TensorFlow holds its callbacks weakly.
         self._callbacks = (lambda *given: self._take(given), tf_internals.eager_callback(self._take))
-        self._tokens: list[str] = []
+        tf_internals.callbacks.update(zip(_TOKENS, self._callbacks))
+        self._has_watched = False
         reporter.channel.on_interest = self._set_gates
         for name in ("map_dataset", "parallel_map_dataset"):
             patch(name)(self._make_dataset)
         patch("serialize_dataset")(self._serialize)
+        patch("snapshot_dataset")(self._snapshot)
 
     @property
     def maps(self) -> list[WatchedMap]:
@@ -158,10 +164,19 @@ class MapObserver:
     def _serialize(self, serialize: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """A SavedModel that holds the dataset is loaded where there is no callback."""
         graph = serialize(*args, **kwargs)
-        if self._tokens and isinstance(graph, EagerTensor):
+        if self._has_watched and isinstance(graph, EagerTensor):
             with self._reporter.working("a dataset that is being saved"):
-                graph = ops.convert_to_tensor(without_callbacks(array_of(graph).item(), self._tokens))
+                graph = ops.convert_to_tensor(without_callbacks(array_of(graph).item(), _TOKENS))
         return graph
+
+    def _snapshot(self, make: Callable[..., Any], source: Any, *args: Any, **attrs: Any) -> Any:
+        if self._has_watched and context.executing_eagerly() and not attrs.get("hash_valid"):
+            with self._reporter.working("the fingerprint of a Dataset.snapshot"):
+                originals = {it.copy.plan.builder.name: it.original for it in self.maps}
+                fingerprint = plain_fingerprint(source, originals, lambda plain: make(plain, *args, **attrs))
+                if fingerprint is not None:
+                    attrs.update(hash_valid=True, hash=fingerprint)
+        return make(source, *args, **attrs)
 
     def _watch(self, function: Any, captured: Sequence[Any], is_nested: bool) -> WatchedMap | None:
         library = self._new_library()
@@ -170,10 +185,13 @@ class MapObserver:
         if not body.results or all(node.op == "Identity" for node in body.nodes):
             return None
         watched = WatchedMap(next(self._numbers), library, body, captured, function.graph, self._reporter.channel)
-        self._tokens = self._tokens or [tf_internals.callbacks.insert(callback) for callback in self._callbacks]
+        self._has_watched = True
         self._announce(watched)
         watched.gates = [] if is_nested else [_Gate(), _Gate()]
-        token = self._tokens[watched.copy.takes_tensors]
+        # An eager op is given only its function's name.
+        attribute = tf_internals.value_to_attr_value(function if is_nested else body.name, "func", "f")
+        watched.original = Original(attribute, len(watched.gates), [it.definition for it in library.bodies])
+        token = _TOKENS[watched.copy.takes_tensors]
         definitions = watched.copy.finish(token, watched.number, self._wants(watched) if is_nested else None)
         for definition in definitions:
             context.context().add_function_def(definition)

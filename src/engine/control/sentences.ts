@@ -51,6 +51,7 @@ export function describeOrigin(origin: Origin): string {
   const verb = {
     computed: "made",
     fed: "was fed",
+    loaded: "loaded",
     constant: "holds",
     read: "read a stored value that already held",
     seen: "is the first recorded op to hold",

@@ -15,7 +15,7 @@ export interface Origin extends Position {
   readonly node: GraphNode;
   readonly frame?: Frame;
   readonly thread?: number;
-  readonly how: "computed" | "fed" | "constant" | "read" | "seen";
+  readonly how: "computed" | "fed" | "loaded" | "constant" | "read" | "seen";
   readonly slot: number;
   /** Set where the bad value is a variable's new one, not an output. */
   readonly variable?: string;

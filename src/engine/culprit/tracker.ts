@@ -212,7 +212,8 @@ export class RunTracker {
 
     if (!this.isIgnored(node)) {
       const made = event.hasUnseenInput ? "seen" : "computed";
-      const how = event.isFed ? "fed" : isSource ? "constant" : readsUnseen ? "read" : made;
+      const given = event.isLoaded ? "loaded" : "fed";
+      const how = event.isFed ? given : isSource ? "constant" : readsUnseen ? "read" : made;
       found ??= originAt(event, how, value, slot, variable);
       if (!this.firstOrigins.has(node)) this.firstOrigins.set(node, found);
       taint = {

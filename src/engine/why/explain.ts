@@ -137,7 +137,7 @@ export function explainEvent(backend: Backend, stop: DebugEvent, options?: WhyOp
     if (!bad) return;
     let chain: Chain = { steps: inquiry.steps };
     await followBad(badElementOf(await withElements(bad)), cache, chain);
-    const longer = isAt(event, chain) ? await cache.aside(() => chainFromSymptom(symptoms, event, cache)) : undefined;
+    const longer = isAt(event, chain) ? await chainFromSymptom(symptoms, event, cache) : undefined;
     if (longer) inquiry.steps.splice(0, Infinity, ...(chain = longer).steps);
     await inquiry.conclude(chain);
   });

@@ -113,6 +113,7 @@ function describeSample({ index, array, column, file, values }: Sample): string 
     return `The sample is row ${index}${feature}${feature && ","} of ${source} (counting from 0).`;
   }
   if (file) return `The sample comes from ${file}.`;
+  if (!values) return "Which row of the data is at fault, if any, could not be proved.";
   return `Which row of the data this is could not be proved. The sample is ${values}.`;
 }
 

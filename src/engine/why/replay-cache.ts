@@ -56,16 +56,22 @@ export class ReplayCache {
     return this.backend.earlierRuns !== undefined;
   }
 
-  /** Does work that only adds to an answer, and gives `undefined` if it comes to a dead end or costs too much. */
-  async aside<T>(work: () => Promise<T>): Promise<T | undefined> {
+  /**
+   * Does work that only adds to an answer, in each of the given ways until one has a result. A way that comes to a dead
+   * end has none, and all share one allowance.
+   */
+  async aside<T>(...ways: (() => Promise<T | undefined>)[]): Promise<T | undefined> {
     const { replaysLeft } = this;
     this.replaysLeft = ASIDE.replays;
     this.allowance = { elements: ASIDE.elements, until: performance.now() + ASIDE.milliseconds, paid: new Set() };
     try {
-      return await work();
-    } catch (error) {
-      if (error instanceof DeadEnd && !this.options.signal?.aborted) return undefined;
-      throw error;
+      for (const way of ways) {
+        const result = await way().catch((error) => {
+          if (!(error instanceof DeadEnd) || this.options.signal?.aborted) throw error;
+        });
+        if (result) return result;
+      }
+      return undefined;
     } finally {
       [this.replaysLeft, this.allowance] = [replaysLeft, undefined];
     }

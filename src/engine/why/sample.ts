@@ -67,10 +67,10 @@ function isFound({ index, file }: Sample): boolean {
   return index !== undefined || file !== undefined;
 }
 
-/** The one sample of the user's data that an element belongs to, if there is one. */
+/** The one sample of the user's data that an element belongs to, if there is one. It is empty if the search gave up. */
 export async function sampleBehind(element: Element, cache: ReplayCache): Promise<Sample | undefined> {
   const { scriptData } = cache.backend;
-  if (!scriptData) return undefined;
+  if (!scriptData || scriptData.checkpoint) return undefined;
   const data = await cache.aside(() => dataBehind(element, cache));
   const questions: { tensor: Value; position?: number }[] =
     data?.filter(({ position }) => position !== undefined) ??
@@ -81,6 +81,7 @@ export async function sampleBehind(element: Element, cache: ReplayCache): Promis
     if (sample) samples.push(sample);
   }
   const [first, ...others] = samples.filter(isFound);
+  if (!first && !data) return {};
   // With no row, a sample is worth showing only for the data's own Inf or NaN.
   if (!first) return data?.[0] === element && isBadElement(element) ? samples[0] : undefined;
   if (others.some(({ index }) => index !== first.index)) return undefined;

@@ -4,7 +4,7 @@ import { isBad, type Value } from "../tensor/value.js";
 import { type Chain, followBad } from "./chain.js";
 import { badElementOf, type Made, madeOf, nameOf, stepOf, valueText, withElements } from "./element.js";
 import { type Held, resultsOf } from "./producers.js";
-import { DeadEnd, type ReplayCache } from "./replay-cache.js";
+import type { ReplayCache } from "./replay-cache.js";
 
 /** How far past the culprit a symptom is looked for, so that an endless loop cannot hold the answer up. */
 const OPS_AHEAD = 200_000;
@@ -60,24 +60,20 @@ function describeHarm({ isLoss }: Symptom, made: Made): string | undefined {
 }
 
 /** The way back from the first symptom that the event is to blame for. */
-export async function chainFromSymptom(
+export function chainFromSymptom(
   symptoms: readonly Symptom[],
   event: Position,
   cache: ReplayCache,
 ): Promise<Chain | undefined> {
-  for (const symptom of symptoms.slice(0, SYMPTOMS_TRIED)) {
+  const wayFrom = (symptom: Symptom) => async (): Promise<Chain | undefined> => {
     const chain: Chain = { steps: [] };
     cache.willLoad([symptom.value]);
     const element = badElementOf(await withElements(symptom));
-    try {
-      const made = cache.backend.python && (await madeOf(element, cache));
-      const harm = made && describeHarm(symptom, made);
-      if (harm) chain.steps.push({ ...stepOf(made, harm), within: undefined });
-      await followBad(element, cache, chain);
-    } catch (error) {
-      if (!(error instanceof DeadEnd)) throw error;
-    }
-    if (chain.origin && isAt(event, chain)) return chain;
-  }
-  return undefined;
+    const made = cache.backend.python && (await madeOf(element, cache));
+    const harm = made && describeHarm(symptom, made);
+    if (harm) chain.steps.push({ ...stepOf(made, harm), within: undefined });
+    await followBad(element, cache, chain);
+    return isAt(event, chain) ? chain : undefined;
+  };
+  return cache.aside(...symptoms.slice(0, SYMPTOMS_TRIED).map(wayFrom));
 }

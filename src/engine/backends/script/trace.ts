@@ -85,6 +85,7 @@ export class Trace {
         writes: record.writes && this.named(record.writes).map((it) => ({ ...it, isMetric: metrics.has(it.name) })),
         isException: record.isException,
         isFed: record.isFed,
+        isLoaded: record.isFed && Boolean(message.checkpoint),
         upstream: record.upstream?.map(this.value),
         isRepeat: record.isRepeat,
         isPreview: message.isPreview,

@@ -82,7 +82,11 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
       ["lost-constant", expect.stringContaining("-1e9 does not fit float16")],
       ["ctc-too-short", expect.stringMatching(/sample 1 .* needs 5 time steps.* gives it 4/)],
       ["bad-stored-value", expect.stringContaining("spoiled")],
+      ["bad-stored-value", expect.stringContaining("spoiled.weights.h5")],
+      [undefined, undefined],
     ]);
+    expect(stops.at(-1).said).toContain("unseen[1] is NaN, as stored in that variable");
+    for (const { said } of stops.slice(-3)) expect(said).not.toMatch(/\bfed\b|row of the data/);
   });
 });
 
@@ -124,7 +128,9 @@ it.skipIf(!python)("does not fetch a whole step of large tensors to look for a r
         },
       };
     };
-    expect((await explainEvent(backend, stop.event)).cause).toMatch(/logarithm of a negative number/);
+    const why = await explainEvent(backend, stop.event);
+    expect(why.cause).toMatch(/logarithm of a negative number/);
+    expect(chainLines(why)).toContain("Which row of the data is at fault, if any, could not be proved.");
     const fetched = loads.filter(({ mock }) => mock.calls.length > 0).length;
     expect(fetched).toBeGreaterThan(0);
     expect(fetched).toBeLessThanOrEqual(5);

@@ -3,6 +3,7 @@
 import os
 import tempfile
 
+import h5py
 import numpy as np
 import tensorflow as tf
 
@@ -30,3 +31,21 @@ with tempfile.TemporaryDirectory() as folder:
     path = os.path.join(folder, "spoiled")
     tf.raw_ops.SaveV2(prefix=path, tensor_names=["w"], shape_and_slices=[""], tensors=[np.float32([np.nan])])
     tf.compat.v1.train.Saver({"w": tf.Variable([0.0])}).restore(None, path)
+
+    model = tf.keras.Sequential([tf.keras.Input((1,)), tf.keras.layers.Dense(1)])
+    model.save_weights(path + ".weights.h5")
+    with h5py.File(path + ".weights.h5", "r+") as file:
+        file["layers/dense/vars/0"][0, 0] = np.nan
+    model.load_weights(path + ".weights.h5")
+
+unseen = tf.Variable([1.0, 1.0], name="unseen")
+
+
+# TensorFlow's own function of this name is not observed.
+@tf.function
+def _traced_restore():
+    unseen.assign([2.0, np.nan])
+
+
+_traced_restore()
+print(tf.ones(2) * unseen)

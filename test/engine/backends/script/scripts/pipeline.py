@@ -1,7 +1,9 @@
 """Prints what a healthy pipeline gives, and what NumPy's settings do."""
 
 import hashlib
+import os
 import pickle
+import tempfile
 import warnings
 
 import numpy as np
@@ -19,6 +21,12 @@ images = tf.data.Dataset.from_tensor_slices(np.arange(96, dtype="float32").resha
 data = images.shuffle(6).map(augment).map(lambda image: tf.exp(image) * 0.1, 2).batch(3)
 for _ in range(2):
     print(hashlib.sha1(b"".join(batch.numpy().tobytes() for batch in data)).hexdigest(), flush=True)  # epoch
+
+# A snapshot's folder is named by a fingerprint of the pipeline.
+counted = tf.data.Dataset.from_generator(lambda: range(2), output_signature=tf.TensorSpec([]))
+with tempfile.TemporaryDirectory() as folder:
+    list(counted.map(tf.exp).interleave(lambda x: images.map(lambda image: image * x)).snapshot(folder))
+    print(os.listdir(folder))
 
 zero = np.zeros(2)
 for action in ("default", "always", "ignore", "error"):
