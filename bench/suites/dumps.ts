@@ -16,6 +16,8 @@ interface Timing {
 
 /** In a process of its own, so that it starts cold and its peak memory is its own. */
 async function findIn(program: string): Promise<void> {
+  // Neither side's imports are timed, and `openBackend` would make this one.
+  await import("../../src/engine/backends/dump/open.js");
   const start = process.cpuUsage();
   const backend = await openBackend({ program }, { program() {}, notice() {} });
   const { verdict } = await findCulprit(backend, [], async () => undefined);

@@ -181,7 +181,8 @@ export class RecordedBackend implements Backend {
 
   /** One run can take gigabytes, so it is read in slices. */
   private begin(isAfterWait = false): Next {
-    const [work, pacer] = [(this.beginning ??= this.beginRun()), new Pacer()];
+    const work = (this.beginning ??= this.beginRun());
+    const pacer = new Pacer();
     let step = work.next();
     while (!step.done && !pacer.isDue) step = work.next();
     if (!step.done) return this.readOn();
@@ -214,11 +215,11 @@ export class RecordedBackend implements Backend {
     }
     if (!run) return false;
     const bookmark = { position, number: run.number, memory: this.memory.copy() };
-    this.current = { ...bookmark, run };
+    this.current = { position, number: run.number, memory: bookmark.memory, run };
     this.keep(bookmark);
     this.nextPosition++;
     this.latest.clear();
-    const skimmed = this.maySkim && !this.memory.variables.some(isBad) ? run.skim?.(this.memory) : undefined;
+    const skimmed = this.maySkim && !this.memory.hasBadVariable ? run.skim?.(this.memory) : undefined;
     this.isSkimmed = skimmed !== undefined;
     this.events = skimmed ? [skimmed].values() : run.play(this.memory);
     return true;

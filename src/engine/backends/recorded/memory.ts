@@ -34,6 +34,10 @@ export class Memory {
     return Object.assign(new Memory(), this);
   }
 
+  get hasBadVariable(): boolean {
+    return this.variables.size > 0 && this.variables.some(isBad);
+  }
+
   eagerTensor(id: number): Value {
     return this.eager.get(id) ?? this.olderEager.get(id) ?? NOT_RECORDED;
   }

@@ -155,7 +155,8 @@ export class Cutter {
 
   /** Each piece gets the executions that came before the next one's start. */
   private emit(pieces: readonly (readonly Trace[])[], executions: Execution[]): void {
-    (pieces.length > 0 ? pieces : [[]]).forEach((traces, index) => {
+    for (let index = 0; index === 0 || index < pieces.length; index++) {
+      const traces = pieces[index] ?? [];
       const isLast = index >= pieces.length - 1;
       const later = isLast
         ? -1
@@ -163,9 +164,12 @@ export class Cutter {
       const own = executions.splice(0, later < 0 ? Infinity : later);
       const isShort = traces.length === RING_BUFFER_SIZE || traces.length < (pieces[1]?.length ?? 0);
       const isHeadless = traces.length > 0 && (this.lostTraces || (!this.hasCutTraces && isShort));
-      if (traces.length > 0) [this.lostTraces, this.hasCutTraces] = [false, true];
+      if (traces.length > 0) {
+        this.lostTraces = false;
+        this.hasCutTraces = true;
+      }
       this.ready.push({ executions: own, traces, isHeadless, time: traces[0]?.time ?? own[0].time });
-    });
+    }
   }
 }
 

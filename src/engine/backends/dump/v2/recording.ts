@@ -129,7 +129,7 @@ export class V2Recording implements Recording {
     if (this.latest?.position !== position) this.latest = { position, cut: yield* cutter.reread(extent) };
     const { cut } = this.latest;
     // So that breakpoints know the run's eager ops before it begins.
-    for (const execution of cut.executions) this.plans.ofExecution(execution);
+    cut.executions.forEach((execution) => this.plans.ofExecution(execution));
     const { traceStream, executionStream } = cutter;
     const valueOf = (trace: Trace): Value =>
       lightened(traceStream.tracedValue(trace), () => traceStream.tracedValue(trace));
@@ -176,16 +176,14 @@ export class V2Recording implements Recording {
 
   private *cutNext(isFinal: boolean): Work<boolean> {
     const candidates: Candidate[] = [];
-    for (const [worker, cutter] of this.cutters.entries()) {
+    for (let worker = 0; worker < this.cutters.length; worker++) {
+      const cutter = this.cutters[worker];
       const cut = yield* cutter.peek(isFinal);
       if (cut) candidates.push({ worker, cut, valueOf: (trace) => cutter.traceStream.tracedValue(trace) });
     }
     const next = this.order.take(candidates);
-    if (this.dump.modes.size > this.modesTold) for (const mode of this.dump.modes) this.tellOf(mode);
-    if (isFinal && (!next || this.extents.length === 0)) {
-      const torn = next ? [] : this.cutters.flatMap(({ tornTails }) => tornTails);
-      for (const damage of [...this.dump.tornTails, ...torn]) this.notices.onDamage(damage);
-    }
+    if (this.dump.modes.size > this.modesTold) this.tellOfModes();
+    if (isFinal && (!next || this.extents.length === 0)) this.tellOfTornTails(!next);
     if (!next) return false;
     const { cut, worker } = next;
     const call = cut.traces.length === 0 ? cut.executions.find(isCall) : undefined;
@@ -195,10 +193,17 @@ export class V2Recording implements Recording {
     return true;
   }
 
-  private tellOf(mode: number): void {
-    const sentence = describeMode(mode);
-    if (sentence) this.notices.tell(sentence);
+  private tellOfModes(): void {
+    for (const mode of this.dump.modes) {
+      const sentence = describeMode(mode);
+      if (sentence) this.notices.tell(sentence);
+    }
     this.modesTold = this.dump.modes.size;
+  }
+
+  private tellOfTornTails(isAtEnd: boolean): void {
+    const torn = isAtEnd ? this.cutters.flatMap(({ tornTails }) => tornTails) : [];
+    for (const damage of [...this.dump.tornTails, ...torn]) this.notices.onDamage(damage);
   }
 }
 

@@ -70,7 +70,7 @@ export class RunPlayer {
     const inputs = inputIds.map((id, input) =>
       isHandle(input) ? handleOf(this.eager.variableName(id)) : this.stage.memory.eagerTensor(this.keyOf(id)),
     );
-    for (const input of inputs) this.stage.find(suspectsIn(input));
+    if (this.stage.loose.size > 0) this.stage.find(inputs.flatMap(suspectsIn));
     return inputs;
   }
 

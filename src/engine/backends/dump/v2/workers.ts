@@ -25,8 +25,9 @@ export class WorkerOrder {
 
   /** Chooses the run that comes next. */
   take(candidates: readonly Candidate[]): Candidate | undefined {
+    if (candidates.length < 2) return candidates[0];
     const byTime = candidates.toSorted((a, b) => a.cut.time - b.cut.time);
-    if (this.hasSent || byTime.length < 2) return byTime[0];
+    if (this.hasSent) return byTime[0];
     const next = byTime.find((candidate) => this.roleOf(candidate) !== "receives") ?? byTime[0];
     this.hasSent = this.roleOf(next) === "sends";
     return next;
