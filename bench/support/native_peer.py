@@ -1,4 +1,4 @@
-"""Runs a graph in TensorFlow on one thread. bench/support/native.ts starts it, and says how many times."""
+"""Runs a graph in TensorFlow. bench/support/native.ts starts it, and says how many times."""
 
 import sys
 import time
