@@ -128,6 +128,8 @@ export class Chart {
           ...axis,
           size: Y_AXIS_WIDTH,
           space: 24,
+          // uPlot draws no axis unless one of its increments spans the range, and its own end near 1e32.
+          ...(decades && { incrs: [Math.max(10, decades.range[1])] }),
           ...(decades && { splits: () => [...decades.ticks], filter: (_, splits) => splits }),
           values: (_, splits) => splits.map((value) => this.format(value === decades?.zero ? 0 : value)),
         },
