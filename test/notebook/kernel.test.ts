@@ -62,6 +62,8 @@ describe.skipIf(!tensorFlowPython())("the wheel, in a new environment", { timeou
     );
     expect(spoiled).toMatchObject({ error: "CulpritFound", printed: "" });
     expect(spoiled.text).toMatch(/^Culprit: .*made NaN[^]*In\[2\]:2[^]*Fix:/);
+    // The row is asked for at the stop, so the kernel must have waited there.
+    expect(spoiled.text).toMatch(/The sample is row \d+ of x /);
     expect(spoiled.html).toMatch(/^<pre[^>]*><span[^>]*>Culprit:/);
 
     expect((await cell("%tensorstep save crash")).printed).toContain("Saved the step");

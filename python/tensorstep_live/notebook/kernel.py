@@ -17,6 +17,7 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from .. import tf_internals
+from ..frames.stops import line_stops
 from ..patching import after_import, patch
 from ..process.life import Life
 from ..wire.channel import Channel, Interest, Json, Pipes
@@ -63,6 +64,8 @@ class Watcher:
         self._reports: collections.deque[Json] = collections.deque()
         channel = self._channel = Channel()
         channel.handlers.update(report=self._reports.append, interrupt=self._note_culprit)
+        # A command with no handler yet would pass for a reply, and the kernel would be one reply ahead from then on.
+        line_stops.connect(channel)
         channel.open(_start_engine(engine))
         if not channel.is_open:
             raise UsageError(f"TensorStep's engine did not start. To see why, run: {sys.executable} -m tensorstep")
