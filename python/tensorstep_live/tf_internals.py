@@ -159,8 +159,9 @@ def patch_variable_ops(is_wanted: Callable[[str], bool], replacement: Callable[.
 
 def traced_graph_of(function: Any) -> Any:
     """None for a function that was only loaded."""
-    held = vars(function) if hasattr(function, "__dict__") else {}
-    return getattr(function, "_cached_graph", None) or held.get("graph") or getattr(function, "_graph", None)
+    if hasattr(function, "_cached_graph"):  # 2.14 on
+        return function._cached_graph
+    return getattr(function, "graph", None) or getattr(function, "_graph", None)
 
 
 def eager_callback(callback: Callable[[Any], Any]) -> Any:

@@ -41,6 +41,14 @@ class TraceFunction:
 
     def stop(self) -> None:
         sys.settrace(None)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            self.let_go(frame)
+            frame = frame.f_back
+
+    def let_go(self, frame: FrameType) -> None:
+        """Before Python 3.10, a frame that has a hook tells the line of its last event, also in tracebacks."""
+        frame.f_trace = None
 
     def include_next_calls(self) -> None:
         """It leaves out none."""
@@ -112,8 +120,12 @@ class Monitor:
         self._own.listener = None
         for frame, (thread, _) in self._followed.copy().items():
             if thread == threading.get_ident():
-                self._let_go(frame)
+                self.let_go(frame)
         self._switch()
+
+    def let_go(self, frame: FrameType) -> None:
+        if self._followed.pop(frame, None) is not None:
+            self._switch_in(frame.f_code)
 
     def include_next_calls(self) -> None:
         """The next call of each library function is told of, once."""
@@ -139,10 +151,6 @@ class Monitor:
         self._followed[frame] = (threading.get_ident(), hook)
         self._switch_in(frame.f_code)
 
-    def _let_go(self, frame: FrameType) -> None:
-        if self._followed.pop(frame, None) is not None:
-            self._switch_in(frame.f_code)
-
     def _on_start(self, code: CodeType, _: int) -> Any:
         self._enter(sys._getframe(1))
         is_wanted = stacks.is_users(code.co_filename) or stacks.is_layer_call(code)
@@ -167,16 +175,10 @@ class Monitor:
         return self._tell(sys._getframe(1), "line")
 
     def _on_return(self, code: CodeType, offset: int, result: Any) -> None:
-        self._leave(sys._getframe(1), result)
+        self._tell(sys._getframe(1), "return", result)
 
     def _on_unwind(self, *_: object) -> None:
-        self._leave(sys._getframe(1), None)
-
-    def _leave(self, frame: FrameType, result: Any) -> None:
-        try:
-            self._tell(frame, "return", result)
-        finally:
-            self._let_go(frame)
+        self._tell(sys._getframe(1), "return")
 
     def _tell(self, frame: FrameType, event: str, argument: Any = None) -> None:
         followed = self._followed.get(frame)

@@ -152,6 +152,9 @@ class Tracer:
                     release_locals(frame)
         except Exception as error:
             self._report(error)
+        if event == "return":
+            python_hooks.let_go(frame)
+            return None
         return self._frame_hook
 
     def _review(self, frame: FrameType) -> bool:

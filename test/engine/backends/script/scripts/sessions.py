@@ -1,5 +1,8 @@
 """Session code, for TensorFlow 1 and 2. A comment marks each line at which the debugger must stop, in order."""
 
+import os
+import sys
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import config_pb2
@@ -75,6 +78,12 @@ def failure():
     x = tf.placeholder(tf.float32, [None])
     train(tf.reduce_sum(x * tf.Variable([1.0, 2.0])), [{x: [1, 2, 3]}])  # stop: Mul
 
+
+# Lines are followed for a while after an op was made. Python before 3.10 must go on counting them afterwards.
+tf.constant(1.0)
+list(map(os.path.basename, ["name"] * 30_000))
+line = sys._getframe().f_lineno
+assert sys._getframe().f_lineno == line + 1
 
 for case in (healthy_mask, healthy_imported_branch, dropout, gradient_of_loop, dataset, keras_in_graph_mode, failure):
     with tf.Graph().as_default():
