@@ -4,7 +4,6 @@ import { dirname, relative, resolve, sep } from "node:path";
 import typescript from "typescript";
 
 const ROOT = resolve(import.meta.dirname, "..");
-const TYPE_IMPORTS = /^(import|export) type\b[^;=]*;/gm;
 
 const shortName = (file) => relative(ROOT, file).replaceAll(sep, "/");
 
@@ -46,7 +45,7 @@ function importsOf(file) {
   if (!file.endsWith(".ts") || !existsSync(file)) return [];
   const { mtimeMs } = statSync(file);
   if (scanned.get(file)?.mtimeMs !== mtimeMs) {
-    const { importedFiles } = typescript.preProcessFile(readFileSync(file, "utf8").replace(TYPE_IMPORTS, ""));
+    const { importedFiles } = typescript.preProcessFile(readFileSync(file, "utf8"));
     scanned.set(file, { mtimeMs, files: importedFiles.flatMap(({ fileName }) => fileOf(fileName, file) ?? []) });
   }
   return scanned.get(file).files;
@@ -65,13 +64,11 @@ function chainOfImports(from, to, searched) {
   return undefined;
 }
 
-/** `import type` loads nothing, so it closes no cycle. */
 const noCycle = {
   create({ filename, report }) {
     const searched = new Set();
     return onImports((specifier, node) => {
-      const isType = node.importKind === "type" || node.exportKind === "type" || node.type === "TSImportType";
-      const file = isType ? undefined : fileOf(specifier, filename);
+      const file = fileOf(specifier, filename);
       const chain = file && chainOfImports(file, filename, searched);
       if (chain) report({ node, message: `This import closes a cycle: ${chain.map(shortName).join(" → ")}.` });
     });

@@ -1,7 +1,8 @@
 import type { DebugProtocol } from "@vscode/debugprotocol";
-import type { Backend, SourceLocation } from "../engine/debuggee/backend.js";
+import type { Backend } from "../engine/debuggee/backend.js";
 import type { PythonFrame, Span } from "../engine/debuggee/python.js";
 import type { Controller } from "../engine/control/controller.js";
+import type { SourceLocation } from "../engine/debuggee/sources.js";
 import { Scope } from "../engine/inspect/scope.js";
 import { type StackEntry, stackOf } from "../engine/inspect/stack.js";
 import { isPlumbing } from "../engine/graph/control-flow.js";

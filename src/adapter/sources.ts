@@ -2,7 +2,7 @@ import type { DebugProtocol } from "@vscode/debugprotocol";
 import { createHash } from "node:crypto";
 import { isAbsolute } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import type { SourceFile, Sources } from "../engine/debuggee/backend.js";
+import type { SourceFile, Sources } from "../engine/debuggee/sources.js";
 import { UserError } from "../engine/support/errors.js";
 import { fileKey } from "../engine/formats/same-file.js";
 import { GENERATED_SCHEME } from "../engine/outline/protocol.js";

@@ -1,6 +1,6 @@
+import type { Origin } from "../engine/culprit/origin.js";
 import type { Backend } from "../engine/debuggee/backend.js";
 import type { Outcome } from "../engine/control/children.js";
-import type { Origin } from "../engine/culprit/tracker.js";
 import { fileAndLine } from "../engine/debuggee/cells.js";
 import { chainLines } from "../engine/why/explanation.js";
 import { forwardOf } from "../engine/gradients/forward.js";

@@ -1,7 +1,7 @@
 import { relative } from "node:path";
+import type { Origin } from "../engine/culprit/origin.js";
 import type { Backend } from "../engine/debuggee/backend.js";
 import type { Outcome } from "../engine/control/children.js";
-import type { Origin } from "../engine/culprit/tracker.js";
 import type { Finding } from "../engine/control/find.js";
 import { describeForwardOp } from "../engine/inspect/forward-op.js";
 import type { Reading } from "../engine/inspect/scope.js";

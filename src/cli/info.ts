@@ -6,6 +6,7 @@ import {
   type ModelInfo,
   type TensorInfo,
 } from "../engine/backends/embedded/info.js";
+import { isScript } from "../engine/backends/script/choose.js";
 import { nameUnusedKeys } from "../engine/debuggee/launch.js";
 import { UserError } from "../engine/support/errors.js";
 import { locateDump } from "../engine/formats/dump/locate.js";
@@ -23,7 +24,7 @@ export async function info(
   const dump = locateDump(resolve(program));
   if (dump) nameUnusedKeys({ program, checkpoint: flags.checkpoint }, "dump", terminalOutput(true));
   if (dump) return (await import("./dump-info.js")).dumpInfo(dump, flags.json === true);
-  if (/\.(pyw?|ipynb)$/i.test(program))
+  if (await isScript(resolve(program)))
     throw new UserError(`${program} is a script, which has no graph until it runs. Try: tensorstep find ${program}`);
   const checkpoint = flags.checkpoint && resolve(flags.checkpoint);
   const model = await loadModel(resolve(program), { checkpoint });

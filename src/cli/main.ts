@@ -18,7 +18,7 @@ function action<Args extends unknown[]>(load: () => Promise<(...args: Args) => P
 }
 
 const cli = new Command("tensorstep")
-  .description("A debugger for TensorFlow graphs. It finds the op that made the NaN.")
+  .description("A debugger for TensorFlow and Keras. It finds the op that made the NaN.")
   .version(manifest.version)
   .showHelpAfterError("Add --help to see the options.")
   .addHelpText(

@@ -13,12 +13,12 @@ export const DEBUG_TYPE = "tensorstep";
 /** A configuration for whichever file is open may be meant for another kind, so only these keys of it carry over. */
 const ENVIRONMENT_KEYS = ["python", "env", "cwd"];
 
-export function runsInPython({ module, program, cwd }: vscode.DebugConfiguration): boolean {
-  return (
-    Boolean(module) ||
-    /\.(pyw?|ipynb)$/i.test(String(program)) ||
-    looksLikeKeras(resolve(String(cwd ?? ""), String(program)))
-  );
+export function runsScript({ module, program }: vscode.DebugConfiguration): boolean {
+  return Boolean(module) || /\.(pyw?|ipynb)$/i.test(String(program));
+}
+
+export function runsInPython(config: vscode.DebugConfiguration): boolean {
+  return runsScript(config) || looksLikeKeras(resolve(String(config.cwd ?? ""), String(config.program)));
 }
 
 function isFor(file: string, { program, cwd = "" }: vscode.DebugConfiguration, root: string): boolean {

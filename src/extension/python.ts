@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import { dotEnvOf, hasTensorFlow, interpretersWithTensorFlow, selectedInterpreter } from "./interpreters.js";
 import { asWritten, setKey } from "./launch-file.js";
-import { DEBUG_TYPE, runsInPython } from "./launching.js";
+import { DEBUG_TYPE, runsInPython, runsScript } from "./launching.js";
 import { asLabel, showFailure } from "./notices.js";
 
 const DEFAULT_PYTHON = process.platform === "win32" ? "python" : "python3";
@@ -32,8 +32,7 @@ async function pickInterpreter(folder: Folder, config: Config): Promise<{ python
 async function withInterpreter(folder: Folder, given: Config, memory: vscode.Memento): Promise<Config | undefined> {
   const python = given.python ?? (await selectedInterpreter(folder?.uri).catch(() => undefined));
   // A Keras file's configuration can be saved to launch.json, where no secret from `.env` belongs.
-  const isKerasFile = /\.(keras|h5|hdf5)$/i.test(String(given.program));
-  const dotEnv = isKerasFile ? {} : await dotEnvOf(folder?.uri).catch(() => ({}));
+  const dotEnv = runsScript(given) ? await dotEnvOf(folder?.uri).catch(() => ({})) : {};
   const config = { ...given, python, env: { ...dotEnv, ...given.env } };
   if (await hasTensorFlow(python ?? DEFAULT_PYTHON, config)) return config;
 

@@ -11,11 +11,11 @@ import type {
   Produced,
   RunRequest,
   Signature,
-  Sources,
   TimeTravel,
 } from "../engine/debuggee/backend.js";
 import { readEvents } from "../engine/debuggee/read-events.js";
 import { GraphSources } from "../engine/debuggee/graph-sources.js";
+import type { Sources } from "../engine/debuggee/sources.js";
 import type { Reading } from "../engine/inspect/scope.js";
 import type { State } from "../engine/executor/state.js";
 import type { DebugEvent, NamedValue, OpEvent, RunEnd } from "../engine/graph/events.js";

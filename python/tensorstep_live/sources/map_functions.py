@@ -76,10 +76,6 @@ class MapCopy:
         self._results = [Tap(body.definition.ret[arg.name], arg.type) for arg in signature.output_arg]
         self._counts = (len(self._arguments), len(self._results))
 
-    @property
-    def can_be_bad(self) -> bool:
-        return any(tap.dtype in INEXACT for tap in self._results)
-
     def _is_passed(self, tap: Tap) -> bool:
         return tap.dtype != RESOURCE and (self.takes_tensors or tap.dtype != VARIANT)
 

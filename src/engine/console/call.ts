@@ -1,7 +1,7 @@
 import { RE2JS } from "re2js";
 import { messageOf, UserError } from "../support/errors.js";
 import { didYouMean, listOf } from "../support/wording.js";
-import type { Command, Option } from "./command.js";
+import type { Option, Syntax } from "./syntax.js";
 
 export interface Redirection {
   readonly path: string;
@@ -46,11 +46,11 @@ export function looksLikeFile(text: string): boolean {
   return /\.[A-Za-z]\w*$/.test(path) && !/^(np|numpy)\.|`|\.(shape|size|ndim|dtype|T|real|imag)$/.test(path);
 }
 
-export function optionOf({ options = [] }: Command, flag: string): Option | undefined {
+export function optionOf({ options = [] }: Syntax, flag: string): Option | undefined {
   return options.find(({ flags }) => flags.split(" ").includes(flag));
 }
 
-export function usageOf({ names, operand, options }: Command): string {
+export function usageOf({ names, operand, options }: Syntax): string {
   return [names[0], operand?.usage, options && "[OPTIONS]"].filter(Boolean).join(" ");
 }
 
@@ -71,7 +71,7 @@ export class Call {
   private readonly values = new Map<string, string>();
 
   constructor(
-    private readonly command: Command,
+    private readonly command: Syntax,
     text: string,
   ) {
     const words = splitWords(text);

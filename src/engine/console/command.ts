@@ -4,6 +4,7 @@ import type { Stop } from "../control/stop.js";
 import type { Scope } from "../inspect/scope.js";
 import type { Call } from "./call.js";
 import type { Settings } from "./settings.js";
+import type { Option, Syntax } from "./syntax.js";
 
 export type Style = "bold" | "dim" | "red" | "green" | "yellow";
 
@@ -33,15 +34,6 @@ export interface Move {
 
 export type Reply = readonly Line[] | Move | "exit";
 
-export interface Option {
-  /** Such as `-t --times`. The last, without its dashes, is the name that `Call` knows it by. */
-  readonly flags: string;
-  /** What its value is called, if it takes one. */
-  readonly value?: string;
-  readonly help: string;
-  readonly choices?: readonly string[] | ((settings: Settings) => readonly string[]);
-}
-
 export const NODE_NAME_FILTER: Option = {
   flags: "-n --node_name_filter",
   value: "REGEX",
@@ -54,20 +46,8 @@ export const OP_TYPE_FILTER: Option = {
   help: "only ops whose type matches",
 };
 
-export interface Operand {
-  /** As help shows it. In square brackets if it may be left out. */
-  readonly usage: string;
-  /** A tensor may be sliced or compared. In an expression, a word that starts with a dash need not be a flag. */
-  readonly kind: "node" | "tensor" | "expression" | "text";
-  readonly choices?: readonly string[] | (() => readonly string[]);
-}
-
-export interface Command {
-  /** The long name first, then its aliases. */
-  readonly names: readonly string[];
+export interface Command extends Syntax {
   readonly summary: string;
-  readonly operand?: Operand;
-  readonly options?: readonly Option[];
   /** An editor must read its variables again afterwards. */
   readonly changesValues?: boolean;
   /** Throws a `UserError` if it cannot be done. */

@@ -5,8 +5,9 @@ import type { Stop } from "../control/stop.js";
 import type { Granularity } from "../control/motion.js";
 import { parseNodePattern } from "../graph/node-pattern.js";
 import { type Call, wholeNumber } from "./call.js";
-import type { Command, Context, Move, Option } from "./command.js";
+import type { Command, Context, Move } from "./command.js";
 import { knowsWholeProgram } from "./operands.js";
+import type { Option } from "./syntax.js";
 
 const COUNT = { usage: "[N]", kind: "text" } as const;
 const TIMES: Option = { flags: "-t --num_times", value: "N", help: "do it N times" };

@@ -1,4 +1,5 @@
 import { relative } from "node:path";
+import type { SourceLocation } from "../debuggee/sources.js";
 import { isInside } from "../formats/files.js";
 import { iterationOf } from "../graph/events.js";
 import { type GraphNode, inputName, nodeLabel, tensorName } from "../graph/graph.js";
@@ -6,7 +7,7 @@ import { describeValue } from "../tensor/format.js";
 import { isBad, isMissing } from "../tensor/value.js";
 import { plural, withCommas } from "../support/wording.js";
 import { attributesOf } from "../inspect/attributes.js";
-import type { Backend, SourceLocation } from "../debuggee/backend.js";
+import type { Backend } from "../debuggee/backend.js";
 import { outputsOf, visitOps } from "../debuggee/past.js";
 import { stackOf } from "../inspect/stack.js";
 import type { Call } from "./call.js";

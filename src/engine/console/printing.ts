@@ -10,12 +10,13 @@ import { assign } from "../inspect/expression/assign.js";
 import { elementsOf, evaluateText } from "../inspect/expression/evaluate.js";
 import type { Reading } from "../inspect/scope.js";
 import { type Call, splitWords } from "./call.js";
-import type { Command, Context, Line, Option } from "./command.js";
+import type { Command, Context, Line } from "./command.js";
 import { describeReading, limited, styled } from "./layout.js";
 import { numericSummary, parseRanges } from "./numbers.js";
 import { asExpression, readExecution, readLongName, scopeReading, withBackticks } from "./operands.js";
 import { requestOf } from "./run.js";
 import { checkDestination, resolvePath, save } from "./saving.js";
+import type { Option } from "./syntax.js";
 
 /** Text for more elements than this would take gigabytes. */
 const MAX_PRINTED = 5_000_000;

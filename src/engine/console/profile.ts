@@ -4,9 +4,10 @@ import type { GraphNode } from "../graph/graph.js";
 import { plural } from "../support/wording.js";
 import { visitOps } from "../debuggee/past.js";
 import type { Call } from "./call.js";
-import { type Command, type Context, type Line, NODE_NAME_FILTER, OP_TYPE_FILTER, type Option } from "./command.js";
+import { type Command, type Context, type Line, NODE_NAME_FILTER, OP_TYPE_FILTER } from "./command.js";
 import { MICROSECONDS, parseTimeInterval } from "./intervals.js";
 import { limited, rowLimit, sortedBy, styled, table } from "./layout.js";
+import type { Option } from "./syntax.js";
 import { requireStarted } from "./tensors.js";
 
 const MAX_REPLAYS = 5;

@@ -1,10 +1,11 @@
 import { basename } from "node:path";
+import type { SourceFile } from "../debuggee/sources.js";
 import { UserError } from "../support/errors.js";
 import { readWholeFile } from "../formats/files.js";
 import { isSameFile } from "../formats/same-file.js";
 import type { GraphNode } from "../graph/graph.js";
 import { listOf, plural, withCommas } from "../support/wording.js";
-import type { Backend, SourceFile } from "../debuggee/backend.js";
+import type { Backend } from "../debuggee/backend.js";
 import { type Call, unquoted } from "./call.js";
 import { type Command, type Context, type Line, NODE_NAME_FILTER } from "./command.js";
 import { limited, rowLimit, styled, table } from "./layout.js";

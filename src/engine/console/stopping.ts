@@ -12,11 +12,12 @@ import { EXCEPTION_FILTERS } from "../control/stop.js";
 import { parseExpression } from "../inspect/expression/parse.js";
 import { parseNodePattern } from "../graph/node-pattern.js";
 import { type Call, splitWords, unquoted, wholeNumber } from "./call.js";
-import type { Command, Context, Line, Option } from "./command.js";
+import type { Command, Context, Line } from "./command.js";
 import { styled, table } from "./layout.js";
 import { knowsWholeProgram } from "./operands.js";
 import { resolvePath } from "./saving.js";
 import { currentSource, findSource } from "./source.js";
+import type { Option } from "./syntax.js";
 
 /** An editor replaces its own groups whole, so commands keep to theirs. */
 export const GROUP = "commands";

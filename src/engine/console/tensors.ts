@@ -7,10 +7,11 @@ import { type HistoryRow, thinned } from "../debuggee/history-rows.js";
 import { historyOf, historyOfLoss } from "../inspect/history.js";
 import type { Sighting, TensorFilter } from "../inspect/run-log.js";
 import { type Call, unquoted } from "./call.js";
-import { type Command, type Context, type Line, NODE_NAME_FILTER, OP_TYPE_FILTER, type Option } from "./command.js";
+import { type Command, type Context, type Line, NODE_NAME_FILTER, OP_TYPE_FILTER } from "./command.js";
 import { limited, type Row, rowLimit, sortedBy, styled, table } from "./layout.js";
 import { type ListedTensor, type Listing, listTensors } from "./listing.js";
 import type { Settings } from "./settings.js";
+import type { Option } from "./syntax.js";
 
 const HISTORY_STRETCHES = 12;
 const HISTORY_RECENT = 10;

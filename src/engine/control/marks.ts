@@ -1,5 +1,5 @@
 /** The findings of a session, as the training view marks them. */
-import type { Sources, SourceLocation } from "../debuggee/backend.js";
+import type { SourceLocation, Sources } from "../debuggee/sources.js";
 import type { Place } from "../debuggee/training-log.js";
 import type { Mark } from "../inspect/training-picture.js";
 import { type Suspect, suspectLines } from "../suspects/suspect.js";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Origin, Sink } from "../culprit/origin.js";
-import type { Sources } from "../debuggee/backend.js";
+import type { Sources } from "../debuggee/sources.js";
 import { type OpEvent, runLabel } from "../graph/events.js";
 import { hasFlag } from "../graph/ops/op-traits.js";
 import { type GraphNode, nodeLabel } from "../graph/graph.js";

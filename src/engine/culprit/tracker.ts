@@ -12,8 +12,6 @@ import { Masks } from "./masks.js";
 import { type Origin, originAt, type Sink } from "./origin.js";
 import { join, mix, type SeenWrites, type Taint, union } from "./taint.js";
 
-export type { Origin };
-
 /** What became of a run's origins. Each list holds a node once, in order of execution. */
 export interface Verdict {
   readonly culprit?: Origin;

@@ -10,8 +10,6 @@ import type { Python } from "./python.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Value } from "../tensor/value.js";
 
-export type * from "./sources.js";
-
 export interface EventSource {
   /** The next event, or `undefined` at the end. A promise only where it has to wait, since most events take microseconds. */
   next(): DebugEvent | undefined | Promise<DebugEvent | undefined>;

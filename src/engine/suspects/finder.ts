@@ -1,4 +1,4 @@
-import type { SourceLocation, Sources } from "../debuggee/backend.js";
+import type { SourceLocation, Sources } from "../debuggee/sources.js";
 import type { GradientCall, TrainingStep } from "../debuggee/training.js";
 import type { OpEvent } from "../graph/events.js";
 import { Tensor } from "../tensor/tensor.js";

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import type { SourceLocation } from "../debuggee/backend.js";
+import type { SourceLocation } from "../debuggee/sources.js";
 import type { SuspectId } from "./suspect.js";
 
 const COMMENT = /#\s*tensorstep:\s*ignore\b\s*(?:\[([^\]]*)\])?/gi;

@@ -1,4 +1,4 @@
-import type { SourceLocation } from "../debuggee/backend.js";
+import type { SourceLocation } from "../debuggee/sources.js";
 import type { GraphNode } from "../graph/graph.js";
 
 export type SuspectId =

@@ -1,4 +1,4 @@
-import type { Sources } from "../debuggee/backend.js";
+import type { Sources } from "../debuggee/sources.js";
 import type { GradientCall, TrainingStep } from "../debuggee/training.js";
 import { type ElementMap, traitsOf } from "../graph/ops/op-traits.js";
 import { isFloat } from "../tensor/dtype.js";

@@ -5,7 +5,8 @@ import { isElementwise, traitsOf } from "../graph/ops/op-traits.js";
 import { sameShape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { badCountsOf, isBad } from "../tensor/value.js";
-import type { Producer, Held } from "./producers.js";
+import type { Producer } from "./producer.js";
+import type { Held } from "./producers.js";
 import {
   badElementOf,
   claimOf,

@@ -4,7 +4,7 @@ import type { Resource } from "../kernels/kernel.js";
 import type { TensorList } from "../kernels/stateful/variants.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Value } from "../tensor/value.js";
-import type { Producer } from "./producers.js";
+import type { Producer } from "./producer.js";
 
 /** A stretch of a tensor's elements, in row-major order. */
 export interface Piece {

@@ -8,7 +8,8 @@ import { findBad } from "../tensor/health.js";
 import { unravel } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { badCountsOf, dtypeOf, isAbsent, isBad, loaded, NOT_RECORDED, type Value } from "../tensor/value.js";
-import { type Producer, type Held, type Op, valueAt } from "./producers.js";
+import type { Producer } from "./producer.js";
+import { type Held, type Op, valueAt } from "./producers.js";
 import type { Draft } from "./explanation.js";
 import type { ReplayCache } from "./replay-cache.js";
 

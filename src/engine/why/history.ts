@@ -3,7 +3,8 @@ import { INIT_RUN, iterationOf, type OpEvent, type Position } from "../graph/eve
 import type { GraphNode } from "../graph/graph.js";
 import { Tensor } from "../tensor/tensor.js";
 import { isAbsent, isBad, loaded, type Value } from "../tensor/value.js";
-import { type Producer, valueAt } from "./producers.js";
+import type { Producer } from "./producer.js";
+import { valueAt } from "./producers.js";
 import { elementOf, isNumeric, type Made, numberAt } from "./element.js";
 import type { ReplayCache } from "./replay-cache.js";
 

@@ -1,19 +1,8 @@
 import { isVariable } from "../graph/control-flow.js";
-import type { OpEvent, Position } from "../graph/events.js";
-import type { GraphNode } from "../graph/graph.js";
+import type { OpEvent } from "../graph/events.js";
 import { dtypeOf, isAbsent, type Value } from "../tensor/value.js";
 import { Containers, type Piece } from "./containers.js";
-
-/** The event at which a value first turned up in its run. Unlike the value's identity, it holds from one replay to the next. */
-export interface Producer extends Position {
-  readonly node: GraphNode;
-  /** The list of the event that has the value, and its place there. */
-  readonly list: "outputs" | "writes" | "reads";
-  readonly slot: number;
-  readonly variable?: string;
-  /** The variable held it already, so no op of this run made it. */
-  readonly isStored?: boolean;
-}
+import type { Producer } from "./producer.js";
 
 export interface Held {
   readonly value: Value;

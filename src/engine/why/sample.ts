@@ -6,7 +6,7 @@ import { Tensor } from "../tensor/tensor.js";
 import type { Value } from "../tensor/value.js";
 import type { Hop } from "./chain.js";
 import { type Element, isBadElement, isConstant, isInput, madeOf } from "./element.js";
-import type { Producer } from "./producers.js";
+import type { Producer } from "./producer.js";
 import type { ReplayCache } from "./replay-cache.js";
 import { memberOf, membersOf, sourcesOf } from "./sources.js";
 

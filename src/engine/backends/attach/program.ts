@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debuggee/backend.js";
+import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debuggee/sources.js";
 import type { PythonFile, PythonFrame } from "../../formats/dump/v2-stacks.js";
 import type { GraphNode } from "../../graph/graph.js";
 import { PythonSources } from "../recorded/python-sources.js";

@@ -1,4 +1,3 @@
-import type { SourceFile } from "../../debuggee/backend.js";
 import {
   lineEventAfter,
   type Member,
@@ -8,6 +7,7 @@ import {
   type PythonPath,
   type PythonValue,
 } from "../../debuggee/python.js";
+import type { SourceFile } from "../../debuggee/sources.js";
 import type { LineEnd, LineSpan, OpEvent } from "../../graph/events.js";
 import type { Graph, GraphNode } from "../../graph/graph.js";
 import { absent } from "../../tensor/value.js";

@@ -1,5 +1,6 @@
 import { basename, join } from "node:path";
-import type { Backend, SourceFile } from "../../debuggee/backend.js";
+import type { Backend } from "../../debuggee/backend.js";
+import type { SourceFile } from "../../debuggee/sources.js";
 import { messageOf, UserError } from "../../support/errors.js";
 import { readWholeFile } from "../../formats/files.js";
 import { loadModel } from "../../formats/load-model.js";

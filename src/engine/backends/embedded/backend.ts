@@ -11,10 +11,10 @@ import type {
   Produced,
   RunRequest,
   Signature,
-  Sources,
   TimeTravel,
 } from "../../debuggee/backend.js";
 import { GraphSources } from "../../debuggee/graph-sources.js";
+import type { Sources } from "../../debuggee/sources.js";
 import type { Reading } from "../../inspect/scope.js";
 import { UserError } from "../../support/errors.js";
 import { Execution } from "../../executor/execution.js";

@@ -8,9 +8,9 @@ import type {
   Produced,
   RunRequest,
   Skipping,
-  Sources,
   TimeTravel,
 } from "../../debuggee/backend.js";
+import type { Sources } from "../../debuggee/sources.js";
 import type { DebugEvent, NamedValue, OpEvent } from "../../graph/events.js";
 import { type GraphNode, makeNode } from "../../graph/graph.js";
 import { isBad, NOT_RECORDED } from "../../tensor/value.js";

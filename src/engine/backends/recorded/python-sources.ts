@@ -1,7 +1,7 @@
 /** The Python lines behind the ops of a Debugger V2 dump. */
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debuggee/backend.js";
+import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debuggee/sources.js";
 import type { PythonCode, PythonFile, PythonFrame } from "../../formats/dump/v2-stacks.js";
 import { fileKey, isSameFile } from "../../formats/same-file.js";
 import type { GraphNode } from "../../graph/graph.js";

@@ -1,4 +1,5 @@
-import type { RunRequest, Sources } from "../../debuggee/backend.js";
+import type { RunRequest } from "../../debuggee/backend.js";
+import type { Sources } from "../../debuggee/sources.js";
 import type { Damage } from "../../formats/dump/records.js";
 import type { DebugEvent, RunEnd } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";

@@ -41,6 +41,7 @@ export class PipedOutput {
         env: { ...process.env, ELECTRON_RUN_AS_NODE: "1" },
         cwd: tmpdir(),
         detached: true,
+        windowsHide: true,
       });
       copier.on("error", () => {}).unref();
       closeSync(file);

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debuggee/backend.js";
+import type { CreationFrame, LineBinding, SourceFile, SourceLocation, Sources } from "../../debuggee/sources.js";
 import { fileKey } from "../../formats/same-file.js";
 import type { LineSpan } from "../../graph/events.js";
 import type { GraphNode } from "../../graph/graph.js";

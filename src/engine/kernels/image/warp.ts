@@ -1,10 +1,11 @@
 import type { Attrs } from "../../graph/attrs.js";
+import { roundHalfAway } from "../../tensor/quantized.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Work } from "../../support/work.js";
 import { choiceOf, requireShape, scalarOf } from "../checks.js";
 import type { Kernels } from "../kernel.js";
 import { casting } from "../math/cast.js";
-import { clamp, roundHalfAway } from "../quantization/channels.js";
+import { clamp } from "../quantization/channels.js";
 import { asFloat32, extentOf, requestedExtent } from "./pixels.js";
 
 const { fround } = Math;

@@ -49,10 +49,6 @@ export function clamp(value: number, min: number, max: number): number {
   return capped < min ? min : capped;
 }
 
-export function roundHalfAway(value: number): number {
-  return Math.sign(value) * Math.round(Math.abs(value));
-}
-
 export function roundHalfEven(value: number): number {
   const rounded = Math.round(value);
   return rounded - value === 0.5 && rounded % 2 !== 0 ? rounded - 1 : rounded;

@@ -1,5 +1,6 @@
 import type { Attrs } from "../../graph/attrs.js";
 import { type DType, DTYPES, kindOf } from "../../tensor/dtype.js";
+import { roundHalfAway } from "../../tensor/quantized.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { choiceOf } from "../checks.js";
 import type { Kernel, Kernels } from "../kernel.js";
@@ -9,7 +10,6 @@ import {
   type Range,
   rangesOf,
   requireOrdered,
-  roundHalfAway,
   roundHalfEven,
   scaleToFit,
   WHOLE_TENSOR,

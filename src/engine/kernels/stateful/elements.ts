@@ -1,6 +1,6 @@
 import { OpError } from "../../support/errors.js";
 import type { DType } from "../../tensor/dtype.js";
-import { fitsShape, formatShape, type PartialShape, type Shape } from "../../tensor/shape.js";
+import { fitsShape, formatShape, isFullShape, type PartialShape, type Shape } from "../../tensor/shape.js";
 import { rowOf } from "../../tensor/strided.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { requireMinRank, vectorOf } from "../checks.js";
@@ -15,10 +15,6 @@ export function mergeShapes(a: PartialShape, b: PartialShape): PartialShape {
     throw new OpError(`The element shapes ${formatShape(a)} and ${formatShape(b)} are not compatible`);
   }
   return a.map((size, axis) => (size < 0 ? b[axis] : size));
-}
-
-export function isFullShape(shape: PartialShape): boolean {
-  return shape?.every((size) => size >= 0) ?? false;
 }
 
 /** The shape of the zeros that stand for an element that was never written. */

@@ -1,7 +1,7 @@
 import { List } from "immutable";
 import { OpError } from "../../support/errors.js";
 import type { Attrs } from "../../graph/attrs.js";
-import { formatShape, type PartialShape } from "../../tensor/shape.js";
+import { formatShape, isFullShape, type PartialShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { withCommas } from "../../support/wording.js";
 import { requireAtLeast, requireRank, requireShape, scalarOf, vectorOf } from "../checks.js";
@@ -9,7 +9,6 @@ import type { Kernels } from "../kernel.js";
 import {
   concatElements,
   fullShape,
-  isFullShape,
   mergeShapes,
   requireElementShape,
   requireIndex,

@@ -3,7 +3,8 @@ import { isSelect } from "../../graph/ops/op-traits.js";
 import { type GraphNode, nodeLabel } from "../../graph/graph.js";
 import { sameShape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Producer, type Held, sameProducer } from "../producers.js";
+import type { Producer } from "../producer.js";
+import { type Held, sameProducer } from "../producers.js";
 import {
   type Element,
   elementOf,

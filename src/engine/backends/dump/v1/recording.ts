@@ -1,7 +1,7 @@
 /** A tfdbg v1 dump, or a session root of them, as a series of runs. */
 import { join } from "node:path";
-import type { LineBinding, SourceFile, SourceLocation, Sources } from "../../../debuggee/backend.js";
 import { GraphSources } from "../../../debuggee/graph-sources.js";
+import type { LineBinding, SourceFile, SourceLocation, Sources } from "../../../debuggee/sources.js";
 import { UserError } from "../../../support/errors.js";
 import { isDraft } from "../../../formats/drafts.js";
 import { isDebugNode, reconstructNonDebugGraphDef } from "../../../formats/dump/debug-graph.js";
