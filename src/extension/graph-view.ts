@@ -11,7 +11,7 @@ import { activeFile, sideViews } from "./tabs.js";
 /** The first opens the files that are surely models, and the second is offered for those that may be. */
 const EDITORS = ["tensorstep.graph", "tensorstep.graphOnRequest"];
 const SIDE_VIEW = "tensorstep.graphBeside";
-const MODEL_FILE = /\.(pb|pbtxt|meta|tflite)$|\/model\.json$/;
+const MODEL_FILE = /\.(pb|pbtxt|meta|tflite|keras|h5|hdf5)$|\/model\.json$/;
 
 /** The model in a tab, or the one that the tab's text was generated from. */
 function modelAt(uri: vscode.Uri | undefined): vscode.Uri | undefined {

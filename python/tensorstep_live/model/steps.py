@@ -94,10 +94,10 @@ class SyntheticNodes:
     """Nodes for values that no observed op made."""
 
     def __init__(self) -> None:
-        self._scopes: dict[tuple[str, str, Stack], Scope] = {}
+        self._scopes: dict[tuple[str, str, Stack, str | None], Scope] = {}
 
     def scope(self, op: str, name: str, stack: Stack, note: str | None = None) -> Scope:
-        key = (op, name, stack)
+        key = (op, name, stack, note)
         if key not in self._scopes:
             self._scopes[key] = single_node(op, name, CreationSite(stack, (note,) if note else ()))
         return self._scopes[key]

@@ -35,13 +35,14 @@ class Run(Step):
         # A test inside the run found Inf or NaN.
         self.has_hidden_nan = False
         self._spread: list[Value] = []
+        self._why_unknown = _NOT_REPRODUCED
 
     def fail_with(self, error: Any) -> None:
         self.error, error._tensorstep_step = error, self
 
     @property
     def _stand_in(self) -> Scope:
-        return self.synthetic.scope(self._op, self._name, self.stack, _NOT_REPRODUCED)
+        return self.synthetic.scope(self._op, self._name, self.stack, self._why_unknown)
 
     def changes(self, names: Container[str]) -> dict[str, tuple[Any, Any]]:
         """For each of these variables, its elements before the run and, if the run wrote it, after."""
@@ -54,6 +55,7 @@ class Run(Step):
         except Spread as spread:
             self._spread = [spread.value]
         except CannotGoOn as reason:
+            self._why_unknown = f"The op that made this is not known. The replay ended early, because {reason}."
             trace.caveats.append(f"The replay of {self._name} ended early, because {reason}.")
         except Failed as failed:
             # Of several ops that would fail, TensorFlow reports the first that it comes to.

@@ -10,7 +10,11 @@ export function whenOf({ run, frame }: { readonly run: number; readonly frame?: 
 export function describeFailure(event: OpEvent): string {
   if (event.isException) return `The script raised ${event.failure}`;
   const callers: string[] = [];
-  for (let frame = event.frame; frame; frame = frame.parent) if (frame.caller) callers.push(frame.caller.node.name);
+  for (let frame = event.frame; frame; frame = frame.parent) {
+    // Beside a script's own words, a call that only Keras made says nothing.
+    const caller = event.node.words?.actor ? frame.caller?.node.words?.actor : frame.caller?.node.name;
+    if (caller) callers.push(caller);
+  }
   const calledFrom = callers.length > 0 ? ` (called from ${[...new Set(callers)].join(", from ")})` : "";
   return `${nodeLabel(event.node)}${calledFrom} failed ${whenOf(event)}: ${event.failure}`;
 }

@@ -5,7 +5,7 @@ import { decodeMessage, graphSchema } from "../../graph/schema.js";
 import { GraphLines } from "./graph-lines.js";
 import type { ScopeMessage } from "./protocol.js";
 import { ScriptSources } from "./sources.js";
-import { nameGraph } from "./words.js";
+import { nameGraph, nameKerasPart } from "./words.js";
 
 /** The nodes that a script has told of. A scope is a function, the part of a graph that a run needs, or an eager op. */
 export class ScriptNodes {
@@ -44,6 +44,8 @@ export class ScriptNodes {
     const byName = new Map(nodes);
     const lines = message.python ? new GraphLines(message.python, [...byName.values()], this.pathOf) : undefined;
     if (lines) nameGraph(lines, (node) => this.sources.isGradient(node));
+    for (const node of byName.values())
+      nameKerasPart(node, this.sources.creationStack(node), this.sources.isGradient(node));
     const home = { nodes: byName, lines, expression: message.expression ?? undefined };
     for (const node of byName.values()) this.homes.set(node, home);
     this.scopes.set(message.id, byName);

@@ -1,4 +1,5 @@
 /** Gives a script's nodes and tensors the user's own words for them, for reports. */
+import type { CreationFrame } from "../../debuggee/sources.js";
 import type { OpEvent } from "../../graph/events.js";
 import type { Endpoint, GraphNode } from "../../graph/graph.js";
 import { shortened } from "../../support/wording.js";
@@ -45,6 +46,22 @@ export function nameActor(
   const words = wordsOf(node);
   words.expression = expression;
   words.actor = own && isGradient ? `the gradient of ${own}` : own;
+}
+
+const IN_KERAS = /[\\/](?:tf_)?keras[\\/](?:src[\\/])?(losses|metrics|optimizers|regularizers)[\\/.]/;
+/** The frames through which Keras calls and averages any loss. */
+const LOSS_PLUMBING = /^(_|call$|squeeze_)|reduce_|weighted/;
+
+/** For an op that Keras made with no line of the user's in the step. The outermost part counts, as a metric may use a loss. */
+export function nameKerasPart(node: GraphNode, stack: readonly CreationFrame[], isGradient: boolean): void {
+  const parts = stack.map(({ source }) => IN_KERAS.exec(source.path ?? "")?.[1]);
+  const part = parts.findLast((it) => it !== undefined);
+  if (node.words?.actor || part === undefined) return;
+  const loss = stack.findLast(
+    ({ functionName = "_" }, depth) => parts[depth] === part && !LOSS_PLUMBING.test(functionName),
+  );
+  const own = part === "losses" ? loss && `the loss ${loss.functionName}` : `the ${part.slice(0, -1)}`;
+  if (own) wordsOf(node).actor = isGradient ? `the gradient of ${own}` : own;
 }
 
 export function nameGraph(lines: GraphLines, isGradient: (node: GraphNode) => boolean): void {

@@ -85,6 +85,7 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
     expect(at("IteratorGetNext").notes).toMatch(
       /^It came from the input data. This is Keras evaluate, batch 2. .* fused/,
     );
+    expect(at("Square").why).toContain("the loss mean_squared_error");
     expect(at("Exp").notes).toMatch(/layer grow \(Activation\), made at keras_models.py:\d+/);
     expect(at("GatherV2").inputs[1]).toBe("int32[8] [1, 1, 1, 1, 99, 1, 1, 1]");
   });

@@ -69,6 +69,11 @@ def eagerly():
     small_model(loss=loss, run_eagerly=True).fit(x, with_value(y, 9, -1), shuffle=False, **QUIETLY)
 
 
+def built_in_loss():
+    model = small_model(loss="mean_squared_error")
+    model.fit(x, with_value(y, -1, 1e30), shuffle=False, **QUIETLY)  # stop: Square
+
+
 def bad_label():
     def loss(y_true, y_pred):
         return tf.gather(y_pred[:, 0], tf.cast(y_true[:, 0], "int32"))  # stop: GatherV2
@@ -82,4 +87,5 @@ bad_data()
 built_in_layer()
 own_layer()
 eagerly()
+built_in_loss()
 bad_label()
