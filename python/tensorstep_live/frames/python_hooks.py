@@ -72,7 +72,8 @@ def _line_at(code: Any, offset: int) -> int | None:
 class Monitor:
     """Its events are the whole process's, so they are on while any thread listens."""
 
-    weight_of_line = 20
+    # About as many library calls go with a line that runs ops.
+    weight_of_line = 200
 
     def __init__(self, monitoring: Any) -> None:
         self._monitoring, events = monitoring, monitoring.events
