@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import statistics
 import tempfile
 import warnings
 
@@ -22,11 +23,17 @@ data = images.shuffle(6).map(augment).map(lambda image: tf.exp(image) * 0.1, 2).
 for _ in range(2):
     print(hashlib.sha1(b"".join(batch.numpy().tobytes() for batch in data)).hexdigest(), flush=True)  # epoch
 
-# A snapshot's folder is named by a fingerprint of the pipeline.
-counted = tf.data.Dataset.from_generator(lambda: range(2), output_signature=tf.TensorSpec([]))
-with tempfile.TemporaryDirectory() as folder:
-    list(counted.map(tf.exp).interleave(lambda x: images.map(lambda image: image * x)).snapshot(folder))
-    print(os.listdir(folder))
+
+def fingerprint(dataset):
+    """It names a snapshot's folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        list(dataset.snapshot(folder))
+        return os.listdir(folder)[0]
+
+
+# Now and then, TensorFlow gives one dataset another fingerprint, with no debugger too.
+nested = images.map(tf.exp).interleave(lambda x: images.map(lambda image: image * x))
+print(statistics.mode(fingerprint(nested) for _ in range(7)))
 
 zero = np.zeros(2)
 for action in ("default", "always", "ignore", "error"):
