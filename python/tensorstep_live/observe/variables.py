@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import sys
 import weakref
 from types import FrameType
-from typing import Any
+from typing import Any, Iterator
 
 from .. import tf_internals
 from ..model.values import INEXACT, Value
 from ..replay import kernels
 from ..tf_internals import errors
+
+# Eager ops on small tensors are tested late, when a variable that they read may be gone. So the last few are kept.
+_MOST_DELETED, _LARGEST_DELETED = 64, 2**18
 
 
 class Snapshot:
@@ -46,6 +50,7 @@ class Variables:
         self._name_counts: collections.Counter[str] = collections.Counter()
         self._last_snapshot: weakref.ref[Snapshot] | None = None
         self._changed: set[int] = set()
+        self._deleted: collections.deque[tuple[str, Any, int]] = collections.deque(maxlen=_MOST_DELETED)
         # The names of those that the debugger has seen get Inf or NaN.
         self.judged: set[str] = set()
         # The names of those that hold a metric other than the loss.
@@ -65,6 +70,20 @@ class Variables:
             if metric is not None and "loss" not in metric.lower():
                 self.metrics.add(variable._tensorstep_name)
             self._last_snapshot = None
+            self._keep_past_deletion(variable, handle)
+
+    def _keep_past_deletion(self, variable: Any, handle: Any) -> None:
+        # The write of the new variable's first value has had the ops before it tested.
+        self._deleted.clear()
+        dtype, size = variable.dtype.as_datatype_enum, variable.shape.num_elements()
+        if dtype in INEXACT and size is not None and size <= _LARGEST_DELETED:
+            weakref.finalize(variable, self._deleted.append, (variable._tensorstep_name, handle, dtype))
+
+    def _held_by_deleted(self) -> Iterator[tuple[str, Value]]:
+        for name, handle, dtype in list(self._deleted):
+            with contextlib.suppress(errors.OpError):
+                if name not in self.judged:
+                    yield name, Value.of(kernels.read_variable(handle, dtype))
 
     def find(self, handle: Any) -> Any:
         return self._by_handle.get(id(handle))
@@ -96,7 +115,8 @@ class Variables:
     def holders_of(self, value: Value) -> list[str]:
         """The names of the variables that hold just these elements."""
         wanted: Any = value.array
-        held = ((name, it.array) for name, it in self.snapshot().by_handle.values() if it.dtype == value.dtype)
+        stored = [*self.snapshot().by_handle.values(), *self._held_by_deleted()]
+        held = ((name, it.array) for name, it in stored if it.dtype == value.dtype)
         alike = ((name, it) for name, it in held if it is not None and it.shape == wanted.shape)
         return [name for name, it in alike if it.tobytes() == wanted.tobytes()]
 

@@ -12,10 +12,13 @@ from typing import Any, Callable, Iterator, Sequence
 import numpy as np
 
 from ..model import stacks
-from ..model.op_traits import has_flag
+from ..model.op_traits import gives_batch, has_flag
+from ..model.steps import single_node
 from ..model.values import Value
+from ..tf_internals import dtypes
 from ..wire.channel import Json
 from ..wire.trace import Trace
+from .batches import data_being_adapted, own_name_of, parts_of_batch
 from .constants import watch_constants
 from .maps import Element, MapObserver, array_in
 from .matching import distinct_count, equal, kinds_in
@@ -132,6 +135,7 @@ class DataSources:
                     it for key in event["out"] for it in self._makers(trace, event, key, maps_before, faults_before)
                 ]
                 links += [(event, made)] if made else []
+                _name_outputs(trace, event)
             linked += [*trace.events[end:], event]
         trace.events[start:] = linked
         for event, made in links:
@@ -142,6 +146,13 @@ class DataSources:
         value = trace.values[key]
         array: Any = value.array if value.is_bad else None
         kinds = set() if array is None else kinds_in(array)
+        adapted = data_being_adapted() if kinds else None
+        if adapted is not None and kinds_in(adapted) and adapted.ndim > array.ndim:
+            first = len(trace.events)
+            data = _add_adapted(trace, adapted)
+            self._link(trace, first, 0, faults_before)
+            yield data
+            return
         others = _beside(trace, event, key) if kinds else []
         maps = [it for it in self._maps.maps if it.number < maps_before] if self._maps else []
         for watched in maps:
@@ -178,6 +189,28 @@ def _takes_in_bad_value(trace: Trace, event: Json) -> bool:
     op = trace.scopes[event["scope"]].op_of(event["node"])
     is_from_outside = event.get("isFed") or has_flag(op, "constant") or has_flag(op, "callsPython")
     return is_from_outside and any(trace.values[key].is_bad and not trace.values[key].is_judged for key in event["out"])
+
+
+def _name_outputs(trace: Trace, event: Json) -> None:
+    scope, values = trace.scopes[event["scope"]], [trace.values[key] for key in event["out"]]
+    op = scope.op_of(event["node"])
+    names: Sequence[str | None] | None = None
+    if gives_batch(op) or op == "OptionalGetValue":
+        event["isBatch"], names = True, parts_of_batch(values)
+    # A graph's tensors have the names under which it was traced.
+    if names is None and len(scope.nodes) == 1 and not op.startswith("numpy."):
+        names = [own_name_of(value) for value in values]
+    if names and any(names):
+        event["names"] = names
+
+
+def _add_adapted(trace: Trace, data: np.ndarray) -> Value:
+    value = Value(dtypes.as_dtype(data.dtype).as_datatype_enum, array=data)
+    name = own_name_of(value) or "adapt's data"
+    scope = single_node("numpy.ndarray", name, stacks.CreationSite(stacks.current_stack()))
+    scope.expression = name
+    trace.add(scope, name, None, [], [value], isRecorded=True, isFed=True, names=[name])
+    return value
 
 
 def _beside(trace: Trace, event: Json, key: int) -> list[np.ndarray]:

@@ -19,7 +19,8 @@ from .loaders import read_again
 # How far into lists, dicts and the script's own objects arrays are looked for.
 _DEPTH, _ITEMS = 3, 256
 _LARGEST_STACKED = 2**25
-_KERAS_CALLS = ("fit", "evaluate", "predict")
+# The parameters through which Keras is given data.
+_KERAS_CALLS = {"fit": ("x", "y"), "evaluate": ("x", "y"), "predict": ("x",), "adapt": ("data",)}
 
 
 class Table(NamedTuple):
@@ -92,7 +93,7 @@ def _names_that_change(code: CodeType) -> set[str]:
     return {*names, *code.co_varnames[: code.co_argcount]}
 
 
-def _frames() -> list[FrameType]:
+def frames_now() -> list[FrameType]:
     """The outermost first."""
     frames = []
     frame: FrameType | None = sys._getframe()
@@ -105,7 +106,7 @@ def _frames() -> list[FrameType]:
 def tables_in_memory() -> Iterator[Table]:
     """What the script has a name for comes first."""
     seen: dict[int, Any] = {}
-    frames = _frames()
+    frames = frames_now()
     for frame in (it for it in frames if not stacks.is_library(it.f_code.co_filename)):
         changing = _names_that_change(frame.f_code)
         for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
@@ -114,7 +115,7 @@ def tables_in_memory() -> Iterator[Table]:
     for frame in frames:
         call = frame.f_code.co_name
         if call in _KERAS_CALLS and stacks.is_library(frame.f_code.co_filename):
-            for name in ("x", "y"):
+            for name in _KERAS_CALLS[call]:
                 given = frame.f_locals.get(name)
                 label = type(given).__name__ if _is_users_object(given) else f"{call}'s {name}"
                 yield from _tables_in(given, Table(None, label), _DEPTH, seen)

@@ -47,16 +47,18 @@ export function describeSink({ kind, name }: Sink): string {
 
 /** `log (Log) made -Inf in 1 of 3 elements in run 3`. */
 export function describeOrigin(origin: Origin): string {
-  const { node, how, counts, size, variable } = origin;
+  const { node, how, counts, size, slot, variable } = origin;
+  // What came from outside is known by its own name, and not by the code that took it in.
+  const given = how === "fed" ? node.words?.outputs[slot] : undefined;
   const verb = {
     computed: "made",
-    fed: "was fed",
+    fed: given ? "came with" : "was fed",
     loaded: "loaded",
     constant: "holds",
     read: "read a stored value that already held",
     seen: "is the first recorded op to hold",
   }[how];
-  return `${nodeLabel(node)} ${verb} ${inElements(counts, size)}${variable ? ` of the variable ${variable}` : ""} ${whenOf(origin)}`;
+  return `${given ? `${given} (${node.op})` : nodeLabel(node)} ${verb} ${inElements(counts, size)}${variable ? ` of the variable ${variable}` : ""} ${whenOf(origin)}`;
 }
 
 export function describeCulprit(culprit: Origin): string {

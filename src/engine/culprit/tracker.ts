@@ -209,7 +209,7 @@ export class RunTracker {
     }
 
     if (!this.isIgnored(node)) {
-      const made = event.hasUnseenInput ? "seen" : "computed";
+      const made = hasFlag(node.op, "restores") ? "loaded" : event.hasUnseenInput ? "seen" : "computed";
       const given = event.isLoaded ? "loaded" : "fed";
       const how = event.isFed ? given : isSource ? "constant" : readsUnseen ? "read" : made;
       found ??= originAt(event, how, value, slot, variable);

@@ -9,7 +9,7 @@ export function notesAt(event: DebugEvent, { sources, about }: Backend): string[
   const place = Object.entries(about.runFacts ?? {}).map(([name, value]) => `${name} ${value}`);
   const bringsBad = event.outputs.some(isBad) && !event.inputs.some(isBad);
   return [
-    ...(bringsBad && event.isFed ? ["It came from the input data."] : []),
+    ...(bringsBad && event.isFed && !event.isLoaded ? ["It came from the input data."] : []),
     ...(bringsBad && hasFlag(event.node.op, "collective") ? ["It came from another worker or replica."] : []),
     ...sources.notesOn(event.node),
     ...(place.length > 0 ? [`This is ${place.join(", ")}.`] : []),

@@ -90,7 +90,7 @@ class Inquiry {
   /** `element` is the one whose sample is looked for, unless the finding names its own. */
   async settle(finding: (Finding & Cause) | undefined, element?: Element): Promise<void> {
     this.cause = finding && { id: finding.id, cause: finding.cause.replace(/^the /, "The "), fix: finding.fix };
-    const atFault = finding?.element ?? element;
+    const atFault = finding?.id === "bad-stored-value" ? undefined : (finding?.element ?? element);
     const sample = atFault && (await sampleBehind(atFault, this.cache));
     // A finding's element stands for its whole row, as the first symbol of a label does.
     this.sample = finding?.element && typeof sample?.column === "number" ? { ...sample, column: undefined } : sample;

@@ -94,7 +94,7 @@ function pythonOf(draft: Draft | undefined): string | undefined {
 }
 
 function asStep({ isMinor: _isMinor, label: _label, within: _within, ...step }: Draft, sentence: string): WhyStep {
-  return { ...step, sentence };
+  return { ...step, sentence: sentence.replace(/^the /, "The ") };
 }
 
 function namesIn(drafts: readonly Draft[], isScript: boolean): string {

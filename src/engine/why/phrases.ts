@@ -1,4 +1,4 @@
-import { isNumPy, traitsOf } from "../graph/ops/op-traits.js";
+import { hasFlag, isNumPy, traitsOf } from "../graph/ops/op-traits.js";
 import { nodeLabel } from "../graph/graph.js";
 import { dtypeOf } from "../tensor/value.js";
 import { type Element, exactText, isConstant, isInput, type Made, valueText } from "./element.js";
@@ -44,7 +44,7 @@ export function startText({ producer, op }: Made): string | undefined {
   if (producer.isStored) return "as stored in that variable";
   if (op.event.upstream?.length) return undefined;
   if (producer.node.op === "numpy.ndarray") return "as the script had it";
-  if (op.event.isLoaded) return "as it was loaded";
+  if (op.event.isLoaded || hasFlag(producer.node.op, "restores")) return "as it was loaded";
   if (isInput(op.event)) return op.event.isFed ? "as it was fed" : "as it came from the input";
   return isConstant(producer.node) ? "as written in that constant" : undefined;
 }

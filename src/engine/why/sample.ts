@@ -70,7 +70,7 @@ function isFound({ index, file }: Sample): boolean {
 /** The one sample of the user's data that an element belongs to, if there is one. It is empty if the search gave up. */
 export async function sampleBehind(element: Element, cache: ReplayCache): Promise<Sample | undefined> {
   const { scriptData } = cache.backend;
-  if (!scriptData || scriptData.checkpoint) return undefined;
+  if (!scriptData) return undefined;
   const data = await cache.aside(() => dataBehind(element, cache));
   const questions: { tensor: Value; position?: number }[] =
     data?.filter(({ position }) => position !== undefined) ??

@@ -49,6 +49,10 @@ export interface EventRecord {
   readonly failure?: string;
   readonly isException?: boolean;
   readonly isFed?: boolean;
+  /** It takes a batch that holds Inf or NaN from a dataset. */
+  readonly isBatch?: boolean;
+  /** By slot, what the values that it was fed are to the user. */
+  readonly names?: readonly (string | null)[];
   /** It only gives a name to a value, and is no step. */
   readonly isArgument?: boolean;
   /** Its outputs cannot be computed again from its inputs. */

@@ -8,7 +8,7 @@ import type { ScriptNodes } from "./nodes.js";
 import type { LineMessage, LinesCommand, ObjectRecord } from "./python-protocol.js";
 import { type Look, SnapshotValues, type TensorFinder } from "./python-values.js";
 import type { Trace } from "./trace.js";
-import { nameActor, nameEagerOp, nameHandedOn } from "./words.js";
+import { nameActor, nameBatch, nameEagerOp, nameFed, nameHandedOn } from "./words.js";
 
 const NO_EVENTS: readonly OpEvent[] = [];
 const ANY_DEPTH = 2 ** 31;
@@ -53,7 +53,9 @@ export class ScriptPython implements Python {
       if (previous && !this.isSameLine(previous.node, node)) this.lastOfLines.add(previous.index);
       previous = event;
     }
+    for (const { record, event } of trace.ops) nameFed(event.node, record);
     nameHandedOn(trace.ops.map(({ event }) => event));
+    for (const { record, event } of trace.ops) if (record.isBatch) nameBatch(event);
   }
 
   /** The event for a line after which Python itself has stopped, and the variables as they are there. */

@@ -69,6 +69,10 @@ export class Trace {
       });
     }
     const metrics = new Set(message.metrics);
+    // What a script puts straight into a variable, as `set_weights` does, is no batch.
+    const assigned = new Set(message.events.flatMap(({ writes }) => Object.values(writes ?? {})));
+    const isAssigned = ({ out, isBatch, upstream }: EventRecord): boolean =>
+      !isBatch && !upstream && out.every((id) => assigned.has(id));
     this.ops = message.events.map((record, offset) => {
       const site = siteAt(record.scope, record.node);
       const event: OpEvent = {
@@ -85,7 +89,7 @@ export class Trace {
         writes: record.writes && this.named(record.writes).map((it) => ({ ...it, isMetric: metrics.has(it.name) })),
         isException: record.isException,
         isFed: record.isFed,
-        isLoaded: record.isFed && Boolean(message.checkpoint),
+        isLoaded: record.isFed && (Boolean(message.checkpoint) || isAssigned(record)),
         upstream: record.upstream?.map(this.value),
         isRepeat: record.isRepeat,
         isPreview: message.isPreview,

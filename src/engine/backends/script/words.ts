@@ -5,8 +5,10 @@ import type { Endpoint, GraphNode } from "../../graph/graph.js";
 import { shortened } from "../../support/wording.js";
 import type { Value } from "../../tensor/value.js";
 import type { GraphLines, Place } from "./graph-lines.js";
+import type { EventRecord } from "./protocol.js";
 
 const LONGEST_EXPRESSION = 60;
+const ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth"];
 
 interface Words {
   expression?: string;
@@ -110,6 +112,18 @@ export function nameEagerOp(node: GraphNode, place: Place): void {
   const { expression } = place;
   const called = expression?.endsWith(")") ? /^[\w.]*?(\w+)\(/.exec(expression)?.[1] : node.op;
   if (expression && called?.toLowerCase() === node.op.toLowerCase()) nameOutput(node, 0, asOperand(expression));
+}
+
+/** These names come before those that the tensors were given further on. */
+export function nameFed(node: GraphNode, { names }: EventRecord): void {
+  names?.forEach((name, slot) => (wordsOf(node).outputs[slot] = name ?? node.words?.outputs[slot]));
+}
+
+/** For the op that takes it from a dataset, and those of its tensors that nothing else has named. */
+export function nameBatch({ node, outputs }: OpEvent): void {
+  wordsOf(node).actor = "the batch";
+  if (outputs.length === 1) nameOutput(node, 0, "the batch");
+  else ORDINALS.slice(0, outputs.length).forEach((nth, slot) => nameOutput(node, slot, `the batch's ${nth} tensor`));
 }
 
 /** A tensor with no name where it was made, such as the batch, takes the one under which the user's code first meets it. */

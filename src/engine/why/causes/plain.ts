@@ -2,7 +2,7 @@ import { hasFlag, traitsOf } from "../../graph/ops/op-traits.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { badCountsOf, dtypeOf } from "../../tensor/value.js";
 import { describeDomain } from "../domains.js";
-import { isConstant, isInput, subscriptOf, tensorName, valueText } from "../element.js";
+import { isConstant, isInput, type Made, subscriptOf, tensorName, valueText } from "../element.js";
 import { lacksEpsilon } from "../fault.js";
 import { limitText } from "../phrases.js";
 import { membersOf } from "../sources.js";
@@ -45,19 +45,22 @@ async function underflowOf(evidence: Case, verb: string): Promise<Finding | unde
   };
 }
 
+function whereItIs(made: Made): string {
+  const { node, slot } = made.producer;
+  const receiver = node.words?.outputs[slot] === undefined ? node.words?.actor : undefined;
+  const what = `${valueText(made)}${subscriptOf(made) && ` at ${subscriptOf(made)}`}`;
+  return receiver ? `${receiver} is given ${what}` : `there is ${what} in ${tensorName(made.producer)}`;
+}
+
 export const badData: Rule = {
   id: "bad-data",
   match({ origin: { made } }) {
-    const { words } = made.producer.node;
-    const receiver = words?.outputs[made.producer.slot] === undefined ? words?.actor : undefined;
-    const holder = receiver ? `${receiver} is given` : `${tensorName(made.producer)} has`;
-    const where = `${holder} ${valueText(made)}${subscriptOf(made) && ` at ${subscriptOf(made)}`}`;
     const isData = isInput(made.op.event);
     const rows = made.tensor instanceof Tensor && made.tensor.rank === 2 ? made.tensor.shape[0] : 0;
     const isWholeColumn = rows >= 4 && isNanInEveryRow(made.tensor as Tensor, made.position ?? 0);
     return (
       isData && {
-        cause: `The data is bad before the model sees it: ${where}${isWholeColumn ? ", as has that column in every row of the batch" : ""}.`,
+        cause: `The data is bad before the model sees it: ${whereItIs(made)}${isWholeColumn ? ", and in that column of every other row of the batch" : ""}.`,
         fix: isWholeColumn
           ? "Drop that column or mend what computes it. Dividing a constant column by its deviation does this, and pandas gives no warning."
           : "Drop or fill in the missing and infinite values where the data is loaded; np.isfinite finds them.",
@@ -85,11 +88,15 @@ export const badStoredValue: Rule = {
         cause: `The weights that are loaded from ${file ?? "the checkpoint"} already hold ${valueText(made)}.`,
         fix: "The run that saved them had gone bad. Load earlier ones, and debug that run.",
       };
+    const fix =
+      "Check the weights or data that it was made from. If they were saved by a run that went bad, go back to earlier ones.";
+    if (made.op.event.isLoaded)
+      return { cause: `The value is bad already when it is loaded into the variable: ${whereItIs(made)}.`, fix };
     const wasNeverWritten = isStored && !made.op.upstream?.length && (cache.hasEarlierRuns || run <= 0);
     return (
       (wasNeverWritten || (isConstant(node) && !made.op.event.isFed && Number.isNaN(made.value))) && {
         cause: `${tensorName(made.producer)} already held ${valueText(made)} before any op was seen to compute it.`,
-        fix: "Check the weights or data that it was made from. If they were saved by a run that went bad, go back to earlier ones.",
+        fix,
       }
     );
   },

@@ -24,8 +24,10 @@ async function stopsOf(name: string, python: string, expectedNotices = /still ho
     // What a capsule cannot compute again, it is fed.
     const expected = place.replace("IteratorGetNext", "Placeholder");
     expect(stops[0]).toMatchObject({ place: expected, reason });
+    // It has a node for each tensor of a batch.
+    const shown = (expected === place ? outputs : outputs.filter((text) => text.includes("NaN"))).slice(0, 1);
     // The capsule has other kernels, which may round the last digit of a float32 otherwise.
-    const close = partsOf(outputs.slice(0, 1)).map((it) => (typeof it === "number" ? expect.closeTo(it, 5) : it));
+    const close = partsOf(shown).map((it) => (typeof it === "number" ? expect.closeTo(it, 5) : it));
     expect(partsOf(stops[0].outputs)).toEqual(close);
   }
   const at = (op: string, nth = 0) => session.stops.filter(({ place }) => place.startsWith(`${op}:`))[nth];
@@ -85,6 +87,12 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
     expect(at("IteratorGetNext").notes).toMatch(
       /^It came from the input data. This is Keras evaluate, batch 2. .* fused/,
     );
+    expect(at("IteratorGetNext")).toMatchObject({
+      headline: expect.stringMatching(/^the batch's inputs \(IteratorGetNext\) came with NaN in 1 of 24 elements/),
+      frame: "the batch (IteratorGetNext)",
+      why: expect.stringContaining("The batch's inputs[2,1] is NaN"),
+    });
+    expect(at("IteratorGetNext", 1).headline).toMatch(/^the batch's labels \(IteratorGetNext\) came with NaN/);
     expect(at("Square").why).toContain("the loss mean_squared_error");
     expect(at("Exp").notes).toMatch(/layer grow \(Activation\), made at keras_models.py:\d+/);
     expect(at("GatherV2").inputs[1]).toBe("int32[8] [1, 1, 1, 1, 99, 1, 1, 1]");

@@ -68,7 +68,17 @@ describe.skipIf(!python)("a NaN from before the model", { timeout: 120_000 }, ()
   });
 
   it("is shown with no row, if none can be proved", () => {
-    expect(stops.slice(8).map(({ sample }) => sample)).toEqual([{ values: "[1.5 nan]" }]);
+    expect(stops[8].sample).toEqual({ values: "[1.5 nan]" });
+  });
+
+  it("has its row and column where a layer took the data's mean", () => {
+    const found = { id: "bad-data", sample: { index: 9, column: "floor", array: "flats" } };
+    // The mean is spoiled, and then the variance.
+    expect(stops.slice(9, -1)).toMatchObject([found, found]);
+  });
+
+  it("goes by the script's name for its part of the batch", () => {
+    expect(stops.at(-1).cause).toMatch(/NaN at \[1\] in targets\.$/);
   });
 });
 
@@ -83,10 +93,11 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
       ["ctc-too-short", expect.stringMatching(/sample 1 .* needs 5 time steps.* gives it 4/)],
       ["bad-stored-value", expect.stringContaining("spoiled")],
       ["bad-stored-value", expect.stringContaining("spoiled.weights.h5")],
+      ["bad-stored-value", expect.stringContaining("NaN at [1] in saved")],
       [undefined, undefined],
     ]);
     expect(stops.at(-1).said).toContain("unseen[1] is NaN, as stored in that variable");
-    for (const { said } of stops.slice(-3)) expect(said).not.toMatch(/\bfed\b|row of the data/);
+    for (const { said } of stops.slice(-4)) expect(said).not.toMatch(/\bfed\b|row of the data|made from finite/);
   });
 });
 

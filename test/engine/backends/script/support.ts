@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { openBackend } from "../../../../src/engine/open.js";
 import { Controller } from "../../../../src/engine/control/controller.js";
+import { describeStop } from "../../../../src/engine/control/sentences.js";
+import { nodeLabel } from "../../../../src/engine/graph/graph.js";
 import type { Stop } from "../../../../src/engine/control/stop.js";
 import { evaluateText } from "../../../../src/engine/inspect/expression/evaluate.js";
 import { notesAt } from "../../../../src/engine/debuggee/notes.js";
@@ -44,6 +46,8 @@ export async function launch(config: LaunchConfiguration) {
     return {
       place: `${event.node.op}:${backend.sources.locate(event.node)?.line}`,
       reason: stop?.reason,
+      headline: stop && describeStop(stop),
+      frame: nodeLabel(event.node),
       run: event.run,
       iteration: iterationOf(event.frame),
       thread: backend.about.threads?.[event.thread ?? 0],

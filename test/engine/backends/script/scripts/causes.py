@@ -1,5 +1,6 @@
 """Causes that need TensorFlow's own kernels, or what the script wrote. Each spoils a weight of its own."""
 
+import gc
 import os
 import tempfile
 
@@ -38,14 +39,20 @@ with tempfile.TemporaryDirectory() as folder:
         file["layers/dense/vars/0"][0, 0] = np.nan
     model.load_weights(path + ".weights.h5")
 
+saved = np.float32([3.0, np.nan])
+tf.Variable([0.0, 0.0]).assign(saved)
+
 unseen = tf.Variable([1.0, 1.0], name="unseen")
 
 
 # TensorFlow's own function of this name is not observed.
 @tf.function
-def _traced_restore():
-    unseen.assign([2.0, np.nan])
+def _traced_restore(variable):
+    variable.assign([2.0, np.nan])
 
 
-_traced_restore()
-print(tf.ones(2) * unseen)
+_traced_restore(unseen)
+product = tf.ones(2) * unseen
+del unseen, _traced_restore
+gc.collect()
+print(product)

@@ -47,6 +47,7 @@ def bad_data():
     # TensorFlow fuses this layer into a kernel that turns NaN into 0.
     model = small_model(keras.layers.Dense(4, activation="relu"))
     model.evaluate(with_value(x, (18, 1), np.nan), y, **QUIETLY)  # stop: IteratorGetNext
+    small_model().evaluate(x, with_value(y, 5, np.nan), **QUIETLY)  # stop: IteratorGetNext
 
 
 def built_in_layer():

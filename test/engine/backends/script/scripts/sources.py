@@ -102,6 +102,18 @@ def row_that_is_not_kept():
     train([np.array([[1.5, np.nan], [2.5, 3.5]])])
 
 
+def adapted_on_a_gap():
+    flats = pd.DataFrame(random.rand(32, 3), columns=["rooms", "area", "floor"])
+    flats.loc[9, "floor"] = np.nan
+    tf.keras.layers.Normalization().adapt(flats[["area", "floor"]].to_numpy())
+
+
+def batch_of_a_loop():
+    weight = tf.Variable(0.0)
+    for _, targets in tf.data.Dataset.from_tensors(([1.0, 2.0], [3.0, np.nan])):
+        weight.assign_add(tf.reduce_sum(targets))
+
+
 for case in (
     random_augmentation,
     interleaved_files,
@@ -112,5 +124,7 @@ for case in (
     blank_image,
     cleaned_warning_beside_a_gap,
     row_that_is_not_kept,
+    adapted_on_a_gap,
+    batch_of_a_loop,
 ):
     case()
