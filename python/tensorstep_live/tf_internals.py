@@ -325,6 +325,15 @@ def parts_of_keras_object(value: Any) -> dict[str, Any]:
     return {name: held[f"_{name}"] for name in ("kernel", "embeddings", "iterations") if f"_{name}" in held}
 
 
+def is_series(value: Any) -> bool:
+    return "Series" in _library_bases(value)
+
+
+def is_indexer(value: Any) -> bool:
+    """Whether it is the `loc` or `iloc` of a Series or a DataFrame."""
+    return "_LocationIndexer" in _library_bases(value)
+
+
 def columns_of(value: Any) -> dict[Any, Any] | None:
     return dict(value.items()) if "DataFrame" in _library_bases(value) else None
 

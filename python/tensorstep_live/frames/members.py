@@ -38,6 +38,11 @@ def _target(reference: Reference) -> Any:
 def _item(value: Any, key: Any) -> Any:
     if isinstance(value, Reference):
         value = _target(value)
+    if tf_internals.is_series(value) or tf_internals.is_indexer(value):
+        try:
+            return value[key]
+        except (LookupError, TypeError):
+            raise Missing(f"there is no item {key!r}") from None
     if _kind(value) in (Kind.ARRAY, Kind.EAGER, Kind.VARIABLE) and isinstance(key, int):
         value = _array_of(value)
     elif tf_internals.columns_of(value) is not None:
@@ -82,10 +87,12 @@ def _attribute(value: Any, name: str) -> Any:
 def _members(value: Any) -> list[tuple[Json, Any]]:
     if isinstance(value, Reference):
         own = value.get()
-        named = {**_shown_attributes(own), **(value.attributes or {})}
+        named = {} if tf_internals.is_series(own) else {**_shown_attributes(own), **(value.attributes or {})}
         if named or own is None:
             return [({"attribute": name}, item) for name, item in named.items()]
         value = own
+    if tf_internals.is_series(value):
+        return [({"attribute": "values"}, value.values)]
     cls = value.cls if isinstance(value, Copy) else type(value)
     items = value.items if isinstance(value, Copy) else tf_internals.columns_of(value) or value
     if _kind(items) is Kind.MAPPING:
@@ -201,6 +208,9 @@ class Describer:
             return self._describe(symbol_of(value), with_summary)
         if kind is Kind.VARIABLE:
             return self._describe_variable(value, with_summary)
+        if tf_internals.is_series(value):
+            text = f"Series {value.dtype}[{len(value)}]"
+            return {"kind": "object", "type": "Series", "text": text, "length": len(value), "opens": True}
         if kind in (Kind.ARRAY, Kind.EAGER):
             return _describe_array(_array_of(value), with_summary)
         if kind in (Kind.SEQUENCE, Kind.MAPPING):

@@ -96,15 +96,17 @@ export class PythonScope {
         return { name: "", value, note: found.note, label, path, text: found.text, type: found.type };
       }
       case "object": {
-        const {
-          type,
-          text,
-          value = absent(`it is ${type === "NoneType" ? "None" : `a ${type}`}, and no tensor`),
-        } = found;
+        const { type, text, value = absent(whyNoTensor(type)) } = found;
         return { name: "", value, label, path, text, type, object: found };
       }
     }
   }
+}
+
+/** pandas aligns by label and skips NaN, so computing with its values alone would give other answers than Python. */
+function whyNoTensor(type: string): string {
+  const hint = type === "Series" || type === "DataFrame" ? ". Add .values to compute with it as an array" : "";
+  return `it is ${type === "NoneType" ? "None" : `a ${type}`}, and no tensor${hint}`;
 }
 
 function hasValue({ locals, globals }: PythonNames, name: string): boolean {

@@ -11,6 +11,7 @@ import { applyBinary, applyUnary, asLiteral, realsOf } from "./arithmetic.js";
 import { type Builtin, BUILTINS } from "./functions.js";
 import { GRAD_USAGE, gradientAt } from "./gradient.js";
 import { indexIn, select, type Selector } from "./indexing.js";
+import { matmul } from "./matmul.js";
 import { float, integer, LISTS, pick, resultsOf, text, truth, type Word, WORDS } from "./own-words.js";
 import { type Expression, firstWordOf, type Subscript } from "./parse.js";
 
@@ -166,6 +167,7 @@ export class Evaluator {
       case "binary": {
         const { operator } = expression;
         const left = await this.tensor(expression.left);
+        if (operator === "@") return matmul(left, await this.tensor(expression.right));
         if (operator !== "and" && operator !== "or")
           return applyBinary(operator, left, await this.tensor(expression.right));
         return truth(

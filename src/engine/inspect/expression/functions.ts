@@ -6,6 +6,7 @@ import { broadcastTo, transpose } from "../../tensor/strided.js";
 import { type BigIntegerArray, type NumberArray, Tensor } from "../../tensor/tensor.js";
 import { QuantizedTensor } from "../../tensor/quantized.js";
 import { applyBinary, mapElements, promote, realsOf, type Scalar } from "./arithmetic.js";
+import { matmul } from "./matmul.js";
 
 export interface Builtin {
   /** A name that ends in `?` is optional. */
@@ -149,6 +150,7 @@ export const BUILTINS: ReadonlyMap<string, Builtin> = new Map(
     square: unary((x) => applyBinary("*", x, x)),
     maximum: { parameters: ["x1", "x2"], apply: ([a, b], name) => applyBinary(name, a, b) },
     minimum: { parameters: ["x1", "x2"], apply: ([a, b], name) => applyBinary(name, a, b) },
+    matmul: { parameters: ["a", "b"], apply: ([a, b]) => matmul(a, b) },
     clip: {
       parameters: ["a", "min?", "max?"],
       apply([a, least, most]) {

@@ -56,7 +56,7 @@ const PRECEDENCE = new Map(
     ["^"],
     ["&"],
     ["+", "-"],
-    ["*", "/", "//", "%"],
+    ["*", "/", "//", "%", "@"],
     [],
     ["**"],
   ].flatMap((operators, level) => operators.map((operator) => [operator, level + 1] as const)),
@@ -184,6 +184,7 @@ class Parser {
       return isConstant ? { kind: "word", name, isOwn: true } : { kind: "member", target, name };
     }
     if (name === "numpy" && this.accept(")")) return target;
+    if (name === "to_numpy" && this.accept(")")) return { kind: "member", target, name: "values" };
     if (!isModule(owner, !this.isAt(")"))) return this.call(name, [target]);
     const call = this.call(name, []);
     // Where NumPy's go through all elements, TensorFlow's go along the first axis.

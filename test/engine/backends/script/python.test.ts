@@ -28,7 +28,12 @@ describe.skipIf(!tensorFlowPython())("a script by its own names and lines", { ti
       "(not assigned yet)",
       "(there is no item 'missing')",
     ]);
-    expect(await s.values("people.age[1]", 'max(people["age"])')).toEqual(["47", "47"]);
+    // The rows are labelled 1 and 0, in that order.
+    const ages = ["people.age[1]", "people.age.loc[1]", "people.age.iloc[1]", "people.age.to_numpy()[1]"];
+    expect(await s.values(...ages, 'max(people["age"].values)')).toEqual(["31", "31", "47", "47", "47"]);
+    expect(await s.values("people.age[-1]", "len(people.age)")).toEqual(["(there is no item -1)", "2"]);
+    for (const unlabelled of ["(people.age * 2)[0]", "people.age[:1]", "people.age.std()"])
+      await expect(s.values(unlabelled)).rejects.toThrow("it is a Series, and no tensor. Add .values");
     await expect(s.values("$out")).rejects.toThrow("This line made no op");
     expect(() => s.controller.checkPast()).toThrow("Python itself cannot go back");
     expect(await s.steps("over", "over")).toEqual(["for turn in range(3):", 'print("turn", turn)']);

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 settings = {"rate": 0.5, "title": "demo", "sizes": [2, 3]}
 table = np.arange(6).reshape(3, 2)
-people = pd.DataFrame({"age": [31, 47]})
+people = pd.DataFrame({"age": [31, 47]}, index=[1, 0])
 for turn in range(3):
     print("turn", turn)
 
