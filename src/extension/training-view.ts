@@ -10,6 +10,8 @@ import { showLine } from "./tabs.js";
 import { uriOfFile } from "./translation.js";
 import { openPage } from "./webview-host.js";
 
+const VIEW = "tensorstep.training";
+
 /** One tab that follows the session in focus, and keeps the last picture once that has ended. */
 export function registerTrainingView(context: vscode.ExtensionContext, watch: SessionWatch): void {
   const pictures = new WeakMap<vscode.DebugSession, TrainingPicture>();
@@ -26,8 +28,11 @@ export function registerTrainingView(context: vscode.ExtensionContext, watch: Se
   }
 
   function show(): void {
-    if (open) return open.panel.reveal();
-    const panel = vscode.window.createWebviewPanel("tensorstep.training", "Training", vscode.ViewColumn.Beside);
+    if (open) open.panel.reveal();
+    else fill(vscode.window.createWebviewPanel(VIEW, "Training", vscode.ViewColumn.Beside));
+  }
+
+  function fill(panel: vscode.WebviewPanel): void {
     const page = openPage<TrainingHost, TrainingPage>(panel, context.extensionUri, "training", {
       look,
       reveal: ({ file, line }) => showLine(uriOfFile(file, watch.session), line, vscode.ViewColumn.One),
@@ -38,6 +43,13 @@ export function registerTrainingView(context: vscode.ExtensionContext, watch: Se
   }
 
   context.subscriptions.push(
+    vscode.window.registerWebviewPanelSerializer(VIEW, {
+      async deserializeWebviewPanel(panel) {
+        // A hidden tab is restored only when it is shown, and the command may have opened another by then.
+        open?.panel.dispose();
+        fill(panel);
+      },
+    }),
     registerCommand("showTraining", show),
     watch.onDidChange(() => open?.page.tell("refresh")),
     vscode.debug.registerDebugAdapterTrackerFactory(DEBUG_TYPE, {

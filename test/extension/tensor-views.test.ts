@@ -158,15 +158,19 @@ describe.skipIf(!hasWorkbench())("the tensor views in VS Code", () => {
     await workbench.screenshot("tensor-viewer-image");
   });
 
-  it("is there again after the window is reloaded", async ({ workbench }) => {
+  it("is there again after the window is reloaded, as is the training view", async ({ workbench }) => {
     await debugClassifier(workbench);
     await view(workbench, "weights");
+    await workbench.command("tensorstep.showTraining");
+    await workbench.webview("Training");
     await workbench.stopDebugging();
     await workbench.command("workbench.action.focusFirstEditorGroup");
     await workbench.reload();
     await debugClassifier(workbench);
     const { viewer } = await viewerIn(workbench, /^weights$/);
     await workbench.texts(viewer.locator(".facts span")).toEqual(["float32[4,3]", "run 8"]);
+    const training = await workbench.webview("Training");
+    await workbench.texts(training.locator("body")).toEqual([expect.stringContaining("paused")]);
   });
 
   it("takes a slice, and copies and saves it", async ({ workbench }) => {
