@@ -6,6 +6,7 @@ import {
   type ModelInfo,
   type TensorInfo,
 } from "../engine/backends/embedded/info.js";
+import { locateCapsule } from "../engine/backends/capsule/locate.js";
 import { isScript } from "../engine/backends/script/choose.js";
 import { nameUnusedKeys } from "../engine/debuggee/launch.js";
 import { UserError } from "../engine/support/errors.js";
@@ -24,6 +25,9 @@ export async function info(
   const dump = locateDump(resolve(program));
   if (dump) nameUnusedKeys({ program, checkpoint: flags.checkpoint }, "dump", terminalOutput(true));
   if (dump) return (await import("./dump-info.js")).dumpInfo(dump, flags.json === true);
+  const capsule = await locateCapsule(resolve(program));
+  if (capsule) nameUnusedKeys({ program, checkpoint: flags.checkpoint }, "capsule", terminalOutput(true));
+  if (capsule) return (await import("./capsule-info.js")).capsuleInfo(capsule, program, flags.json === true);
   if (await isScript(resolve(program)))
     throw new UserError(`${program} is a script, which has no graph until it runs. Try: tensorstep find ${program}`);
   const checkpoint = flags.checkpoint && resolve(flags.checkpoint);

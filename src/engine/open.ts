@@ -1,10 +1,9 @@
-import { basename, dirname, join, resolve } from "node:path";
-import { MANIFEST_FILE } from "./backends/capsule/format.js";
+import { resolve } from "node:path";
+import { locateCapsule } from "./backends/capsule/locate.js";
 import { isScript } from "./backends/script/choose.js";
 import type { Backend } from "./debuggee/backend.js";
 import { describeDefaults, type LaunchConfiguration, nameUnusedKeys, type Output } from "./debuggee/launch.js";
 import { locateDump } from "./formats/dump/locate.js";
-import { statIfThere } from "./formats/files.js";
 
 export interface OpenOptions {
   /** Cuts the loading short. */
@@ -33,8 +32,8 @@ export async function openBackend(
     nameUnusedKeys(config, "dump", output);
     return (await import("./backends/dump/open.js")).openReplay(dump, config, output, followsDump, signal);
   }
-  const folder = basename(path) === MANIFEST_FILE ? dirname(path) : path;
-  if (await statIfThere(join(folder, MANIFEST_FILE))) {
+  const folder = await locateCapsule(path);
+  if (folder) {
     nameUnusedKeys(config, "capsule", output);
     return (await import("./backends/capsule/reader.js")).openCapsule(folder, config, output, signal);
   }

@@ -13,6 +13,7 @@ import type { LaunchConfiguration, Output } from "../../debuggee/launch.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { textOf } from "../../tensor/text.js";
 import { EmbeddedBackend } from "../embedded/backend.js";
+import { describeModel, type ModelInfo } from "../embedded/info.js";
 import { prepareJob } from "../embedded/job.js";
 import {
   CAPSULE_FORMAT,
@@ -51,6 +52,20 @@ export async function openCapsule(
     return new CapsulePython(saved, model.graph, (file) => sourceIn(folder, file));
   });
   return Object.assign(backend, { sources, python, isOneStep: true, runFacts: { "the script's run": run, ...facts } });
+}
+
+export interface CapsuleInfo extends ModelInfo, Pick<Manifest, "version" | "run" | "facts" | "caveats"> {
+  /** The script's files that made its ops. */
+  readonly sources: readonly string[];
+}
+
+export async function describeCapsule(folder: string): Promise<CapsuleInfo> {
+  const { version, run, facts, caveats, nodes } = await readPart(folder, MANIFEST_FILE, manifestFrom);
+  const files = await readPart(folder, MANIFEST_FILE, () =>
+    Object.values(nodes).flatMap(({ stack }) => stack.map(({ file }) => basename(file))),
+  );
+  const model = describeModel(await loadModel(join(folder, GRAPH_FILE), {}));
+  return { ...model, format: "capsule", version, run, facts, caveats, sources: [...new Set(files)] };
 }
 
 /** A loss is judged more strictly than another result, and the capsule must stop where the script did. */
