@@ -2,7 +2,7 @@ import { dirname, extname, resolve } from "node:path";
 import { parseDataPath } from "../engine/backends/embedded/data/file.js";
 import type { LaunchConfiguration } from "../engine/debuggee/launch.js";
 import { keysOf } from "../engine/debuggee/launch-schema.js";
-import { checkWritable } from "../engine/formats/drafts.js";
+import { checkWritableFile } from "../engine/formats/drafts.js";
 import { isInside, readFileStart, statIfThere } from "../engine/formats/files.js";
 import { fileKey } from "../engine/formats/same-file.js";
 import { UserError } from "../engine/support/errors.js";
@@ -10,9 +10,7 @@ import { textOf } from "../engine/tensor/text.js";
 
 /** A mistyped `--out` must cost the user neither a long run nor a file. */
 export async function checkOutFile(path: string, config: LaunchConfiguration): Promise<void> {
-  if (!(await statIfThere(dirname(path)))?.isDirectory())
-    throw new UserError(`Cannot write ${path}: there is no folder ${dirname(path)}. Check the path.`);
-  await checkWritable(path, `write ${path}`);
+  await checkWritableFile(path, `write ${path}`);
   const old = await statIfThere(path);
   if (old?.isFile() && (await mayBeInput(path, await inputsOf(config))))
     throw new UserError(`--out would replace ${path}, which may be one of this command's inputs. Choose another name.`);

@@ -1,10 +1,9 @@
 /** `find --report`: the training view and the verdict, as one file that loads nothing else. */
 import { createHash } from "node:crypto";
-import { access, constants, readFile } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { writeWholeFile } from "../engine/formats/drafts.js";
-import { fileError, requireRegularFile, statIfThere } from "../engine/formats/files.js";
+import { checkWritableFile, writeWholeFile } from "../engine/formats/drafts.js";
 import { UserError } from "../engine/support/errors.js";
 import type { Report } from "../webview/training/protocol.js";
 
@@ -12,10 +11,7 @@ import type { Report } from "../webview/training/protocol.js";
 export async function reportSaver(file: string): Promise<(report: Report) => Promise<string>> {
   if (!/\.html?$/i.test(file)) throw new UserError(`--report takes a file that ends in .html, which ${file} does not.`);
   const path = resolve(file);
-  const action = `write the report ${path}`;
-  const old = await statIfThere(path);
-  if (old) requireRegularFile(old, action);
-  await access(`${dirname(path)}/`, constants.W_OK).catch((error) => Promise.reject(fileError(action, error)));
+  await checkWritableFile(path, `write the report ${path}`);
   return async ({ picture, verdict }) => {
     const page = await pageOf({ picture, verdict: verdict.map(stripVTControlCharacters) });
     await writeWholeFile(path, Buffer.from(page));

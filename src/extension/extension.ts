@@ -32,10 +32,10 @@ export function activate(context: vscode.ExtensionContext): void {
   registerConsoleBreakpoints(context);
   registerPopUpRepair(context);
   registerHovers(context);
-  registerSuspects(context);
   registerWalkthrough(context);
   registerLanguageClient(context);
   const watch = new SessionWatch(context);
+  registerSuspects(context, watch);
   registerTensorViewer(context, watch);
   registerGraphView(context, watch);
   registerTrainingView(context, watch);

@@ -65,7 +65,11 @@ export class SessionWatch {
   }
 
   get phase(): Phase {
-    return (this.session && this.phases.get(this.session)) ?? "ended";
+    return this.phaseOf(this.session);
+  }
+
+  phaseOf(session: vscode.DebugSession | undefined): Phase {
+    return (session && this.phases.get(session)) ?? "ended";
   }
 
   /** The frame that the user selected at this stop. */

@@ -5,8 +5,10 @@ import { printable } from "../engine/support/wording.js";
 import { silencingComment } from "../engine/suspects/silencing.js";
 import { suspectLines } from "../engine/suspects/suspect.js";
 import { DEBUG_TYPE, ownConfiguration } from "./launching.js";
+import { LineHistory } from "./line-history.js";
 import { registerCommand, showFailure } from "./notices.js";
-import { uriOfFile } from "./translation.js";
+import type { SessionWatch } from "./session-watch.js";
+import { editsOf, uriOfFile } from "./translation.js";
 
 /** A suspect on a line of a file. It outlasts its session, until the line is edited or the program runs again. */
 interface Mark {
@@ -20,19 +22,16 @@ interface Mark {
 class SuspectMarks implements vscode.CodeActionProvider {
   readonly diagnostics = vscode.languages.createDiagnosticCollection("TensorStep suspects");
   private marks: Mark[] = [];
-  private readonly states = new WeakMap<vscode.DebugSession, "running" | "stopped" | "ended">();
   /** The suspect that a session is being started for. */
   private awaited: Mark | undefined;
 
+  constructor(private readonly watch: SessionWatch) {}
+
   track(session: vscode.DebugSession): vscode.DebugAdapterTracker {
     return {
-      onWillStopSession: () => this.states.set(session, "ended"),
       onDidSendMessage: ({ event, body, command, success }: DebugProtocol.Event & DebugProtocol.Response) => {
         if (event === "tensorstep.suspect") void this.add(body, session);
         if (event === "initialized" || (command === "restart" && success)) this.begin(session);
-        if (event === "stopped") this.states.set(session, "stopped");
-        if (event === "continued" || (command === "continue" && success)) this.states.set(session, "running");
-        if (event === "terminated") this.states.set(session, "ended");
       },
     };
   }
@@ -41,7 +40,7 @@ class SuspectMarks implements vscode.CodeActionProvider {
     const here = this.marksIn(document.uri).filter((mark) => mark.range.start.line === range.start.line);
     return here.flatMap((mark) => {
       const { id } = mark.suspect;
-      const when = this.states.get(mark.session) === "ended" ? "in a new run" : "on the next step";
+      const when = this.watch.phaseOf(mark.session) === "ended" ? "in a new run" : "on the next step";
       const stop = new vscode.CodeAction(`Stop here ${when} (${id})`, vscode.CodeActionKind.QuickFix);
       stop.command = { title: stop.title, command: "tensorstep.stopAtSuspect", arguments: [() => this.stopAt(mark)] };
       const silence = new vscode.CodeAction(`Ignore ${id} on this line`, vscode.CodeActionKind.QuickFix);
@@ -57,9 +56,11 @@ class SuspectMarks implements vscode.CodeActionProvider {
   followEdit({ document, contentChanges }: vscode.TextDocumentChangeEvent): void {
     if (this.marksIn(document.uri).length === 0) return;
     for (const { range, text } of contentChanges) {
-      const shift = text.split("\n").length - 1 - (range.end.line - range.start.line);
+      const edit = new LineHistory();
+      edit.record(range, text);
       for (const mark of this.marksIn(document.uri)) {
         const { start, end } = mark.range;
+        const shift = edit.current(start.line + 1) - (start.line + 1);
         const isAbove = range.end.line < start.line || (range.end.isEqual(start.with({ character: 0 })) && shift !== 0);
         if (isAbove) mark.range = new vscode.Range(start.translate(shift), end.translate(shift));
         else if (range.start.line <= start.line) this.marks = this.marks.filter((other) => other !== mark);
@@ -71,7 +72,6 @@ class SuspectMarks implements vscode.CodeActionProvider {
   private begin(session: vscode.DebugSession): void {
     const { awaited } = this;
     this.awaited = undefined;
-    this.states.set(session, "running");
     if (awaited) requestStop(session, awaited.suspect, awaited.range.start.line + 1).then(undefined, showFailure);
     this.marks = this.marks.filter((mark) => mark.session.configuration.program !== session.configuration.program);
     this.show();
@@ -81,22 +81,23 @@ class SuspectMarks implements vscode.CodeActionProvider {
     if (suspect.file === undefined || suspect.line === undefined) return;
     const uri = uriOfFile(suspect.file, session);
     const document = await vscode.workspace.openTextDocument(uri).then(undefined, () => undefined);
-    if (!document || suspect.line > document.lineCount) return;
-    const { range, firstNonWhitespaceCharacterIndex: character } = document.lineAt(suspect.line - 1);
+    const line = editsOf(uri, session).current(suspect.line);
+    if (!document || line > document.lineCount) return;
+    const { range, firstNonWhitespaceCharacterIndex: character } = document.lineAt(line - 1);
     this.marks.push({ suspect, session, uri, range: range.with({ start: range.start.with({ character }) }) });
     this.show();
   }
 
   private async stopAt(mark: Mark): Promise<void> {
     const { session } = mark;
-    if (this.states.get(session) === "ended") {
+    if (this.watch.phaseOf(session) === "ended") {
       this.awaited = mark;
       await vscode.debug.startDebugging(session.workspaceFolder, ownConfiguration(session));
       this.awaited = undefined;
       return;
     }
     await requestStop(session, mark.suspect);
-    if (this.states.get(session) === "stopped") await session.customRequest("continue", { threadId: 1 });
+    if (this.watch.phaseOf(session) === "stopped") await session.customRequest("continue", { threadId: 1 });
   }
 
   private marksIn(uri: vscode.Uri): Mark[] {
@@ -122,8 +123,8 @@ function requestStop(session: vscode.DebugSession, suspect: SuspectNotice, line 
   return session.customRequest("tensorstep.stopAtSuspect", { id: suspect.id, file: suspect.file, line });
 }
 
-export function registerSuspects(context: vscode.ExtensionContext): void {
-  const marks = new SuspectMarks();
+export function registerSuspects(context: vscode.ExtensionContext, watch: SessionWatch): void {
+  const marks = new SuspectMarks(watch);
   context.subscriptions.push(
     marks.diagnostics,
     vscode.debug.registerDebugAdapterTrackerFactory(DEBUG_TYPE, {

@@ -56,6 +56,15 @@ export async function checkWritable(target: string, action: string): Promise<voi
   draft.discard();
 }
 
+/** The same for `writeWholeFile`, which makes no folder and replaces only a regular file. */
+export async function checkWritableFile(path: string, action: string): Promise<void> {
+  if (!(await statIfThere(dirname(path)))?.isDirectory())
+    throw new UserError(`Cannot ${action}: there is no folder ${dirname(path)}. Check the path.`);
+  const old = await statIfThere(path);
+  if (old) requireRegularFile(old, action);
+  await checkWritable(path, action);
+}
+
 /** `write` creates the file or folder at the path that it is given. `action` is as for `fileError`. */
 export async function writeWhole(
   target: string,
