@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
@@ -105,6 +105,17 @@ describe.skipIf(!tensorFlowPython())("the wheel, in a new environment", { timeou
       expect([error, text]).toEqual(["CulpritFound", expect.stringMatching(/^Culprit: tf.sqrt\(w\).*\n.*:4\n/m)]);
     }
     expect((await cell(code)).text).toContain("still hold NaN");
+  });
+
+  it("reports on its child processes, and names one that it cannot follow", async () => {
+    const child = "import tensorflow as tf\ntf.Variable([1.0]).assign(tf.math.rsqrt([-1.0]))\nprint('went on')\n";
+    writeFileSync(join(home, "child.py"), child);
+    const spoiled = await cell("import sys\n!{sys.executable} child.py");
+    expect(spoiled).toMatchObject({ error: null, printed: expect.stringContaining("went on") });
+    expect(spoiled.text).toMatch(/^Culprit: tf.math.rsqrt[^]*child\.py:2[^]*in the child process child\.py/);
+    const isolated = await cell("!{sys.executable} -I -c pass");
+    expect(isolated.text).toMatch(/-I -c pass" was not observed, because Python's -I keeps the debugger out/);
+    expect((await cell("!{sys.executable} -c pass")).text).toBe("");
   });
 
   it("shows a suspect under the cell, and lets it train", async () => {

@@ -19,7 +19,9 @@ from IPython.display import display
 from .. import tf_internals
 from ..frames.stops import line_stops
 from ..patching import after_import, patch
+from ..process import spawning
 from ..process.life import Life
+from ..wire import dial
 from ..wire.channel import Channel, Interest, Json, Pipes
 from .cells import Cells
 
@@ -62,8 +64,9 @@ class Watcher:
         self._capsule: str | None = None
         self._ignored: list[str] = []
         self._reports: collections.deque[Json] = collections.deque()
-        channel = self._channel = Channel()
-        channel.handlers.update(report=self._reports.append, interrupt=self._note_culprit)
+        self._address = ""
+        channel = self._channel = Channel(lambda: dial.join(self._address))
+        channel.handlers.update(report=self._reports.append, interrupt=self._note_culprit, children=self._note_address)
         # A command with no handler yet would pass for a reply, and the kernel would be one reply ahead from then on.
         line_stops.connect(channel)
         channel.open(_start_engine(engine))
@@ -72,6 +75,7 @@ class Watcher:
         Cells(shell, channel)
         self._life = Life()
         self._life.observe(channel, self._give_up)
+        self._follow_children()
         after_import("tensorflow", self._watch_reporter)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
@@ -107,6 +111,22 @@ class Watcher:
     def _give_up(self, reason: str) -> None:
         print(reason, file=sys.stderr)
         self._channel.close()
+
+    def _note_address(self, command: Json) -> None:
+        self._address = command["address"]
+
+    def _follow_children(self) -> None:
+        spawning.follow_children(self._address)
+        multiprocessing = sys.modules.get("multiprocessing")
+        for child in multiprocessing.active_children() if multiprocessing else ():
+            label = f"{child.name} (process {child.pid})"
+            dial.tell_of_gap(self._address, f"The child process {label} is not observed, because it started earlier.")
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._leave_cell)
+
+    def _leave_cell(self) -> None:
+        """A forked child has no cell to show reports under, or to interrupt."""
+        self._depth = 0
 
     def _note_culprit(self, _: Json) -> None:
         self._has_culprit = True
@@ -172,7 +192,7 @@ class Watcher:
             self._has_culprit = False
             if self._life.observers is not None:
                 self._life.observers.begin_cell()
-            self._ask({"kind": "cellStart"})
+            self._ask({"kind": "cellStart", "isOn": self.is_on})
             if not self.is_on:
                 self._channel.interest = Interest()
 

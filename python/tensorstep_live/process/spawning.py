@@ -94,8 +94,13 @@ class _Spawner:
         self._can_follow(_words_of(command))
         return system(command)
 
-    def execute(self, execute: Any, path: Any, argv: Any, env: Any) -> None:
-        execute(path, argv, self.marked_copy(env))
+    def execute(self, execute: Any, path: Any, argv: Any, env: Any = None) -> None:
+        """IPython starts a `!` command so."""
+        self._can_follow(_words_of(argv))
+        if env is not None:
+            return execute(path, argv, self.marked_copy(env))
+        self.mark(os.environ)
+        execute(path, argv)
 
     def name_survivors(self) -> None:
         """The debugger ends with the script, so it cannot know what they go on to run."""
@@ -124,5 +129,6 @@ def follow_children(address: str) -> None:
     after_import("subprocess", spawner.watch_subprocess)
     after_import("multiprocessing.process", spawner.watch_multiprocessing)
     patch(os, "system")(spawner.run_in_shell)
+    patch(os, "execv")(spawner.execute)
     patch(os, "execve")(spawner.execute)
     atexit.register(spawner.name_survivors)

@@ -7,12 +7,17 @@ export class KernelLink extends ScriptLink {
   /** The kernel waits while this is set. */
   cellEnd: Extract<Message, { kind: "cellEnd" }> | undefined;
 
+  /** False after `%tensorstep off`. */
+  isOn = true;
+
   override async receive(): Promise<Message | undefined> {
     while (!this.cellEnd) {
       const message = await super.receive();
       // By now the search has said what it wants, which the kernel must know before it runs anything.
-      if (message?.kind === "cellStart") this.send({ kind: "resume" });
-      else if (message?.kind === "cellEnd") this.cellEnd = message;
+      if (message?.kind === "cellStart") {
+        this.isOn = message.isOn;
+        this.send({ kind: "resume" });
+      } else if (message?.kind === "cellEnd") this.cellEnd = message;
       else return message;
     }
     return undefined;

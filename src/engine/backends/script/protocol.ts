@@ -158,7 +158,7 @@ export interface CellMessage {
 export type Message = (
   | CellMessage
   /** From a live kernel, which waits after each. */
-  | { readonly kind: "cellStart" }
+  | { readonly kind: "cellStart"; readonly isOn: boolean }
   | { readonly kind: "cellEnd"; readonly ignore: readonly string[] }
   | ScopeMessage
   | TraceMessage
@@ -204,6 +204,8 @@ export type Command =
   /** For a live kernel: what to show under the cell, and that the cell is to end when it is resumed. */
   | { readonly kind: "report"; readonly html: string; readonly text: string; readonly capsule?: string }
   | { readonly kind: "interrupt" }
+  /** Where a live kernel's child processes connect. */
+  | { readonly kind: "children"; readonly address: string }
   | WhatIfCommand
   | LookCommand
   | LinesCommand

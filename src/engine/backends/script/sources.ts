@@ -45,6 +45,11 @@ export class ScriptSources implements Sources {
     this.cells.set(file, { name: label, path: file, generated: { key: file, text: () => text }, cell });
   }
 
+  /** For a forked child, which runs its parent's cells. */
+  addCellsOf(parent: ScriptSources): void {
+    for (const [file, source] of parent.cells) this.cells.set(file, source);
+  }
+
   /** Python puts the name of code that has no file in angle brackets. */
   sourceAt(path: string): SourceFile {
     return this.cells.get(path) ?? (path.startsWith("<") ? { name: path } : sourceFileAt(path));
