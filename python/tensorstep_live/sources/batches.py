@@ -43,9 +43,10 @@ def parts_of_batch(values: Sequence[Value]) -> list[str] | None:
     # A step of the user's own may give the items any meaning, and has its own names for them.
     if spec is None or code is None or not stacks.is_library(code.co_filename):
         return None
+    names = _PARTS if frame.f_locals.get("class_weight") is None else (*_PARTS[:2], "the batch's class weights")
     parts = [
         (name + "".join(f'["{key}"]' if isinstance(key, str) else f"[{key}]" for key in path), leaf)
-        for name, item in zip(_PARTS, spec if isinstance(spec, tuple) else (spec,))
+        for name, item in zip(names, spec if isinstance(spec, tuple) else (spec,))
         for path, leaf in tf_internals.nest.flatten_with_tuple_paths(item)
     ]
     is_it = len(parts) == len(values) and all(_fits(leaf, value) for (_, leaf), value in zip(parts, values))

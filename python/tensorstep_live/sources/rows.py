@@ -140,16 +140,28 @@ class RowFinder:
             key = (id(array), row if batch is array else -1)
             if key not in self._found:
                 self._found[key] = self._find(batch, rest, row)
-            found = self._found[key]
-            if found:
-                index, matches = found
+            index, matches = self._found[key] or (0, [])
+            is_own = any(it.is_asked for it in matches)
+            step = None if is_own or position is None or batch.ndim != 3 else self._step_in(batch, row, place)
+            if step:
+                return step
+            if matches:
                 asked = [it.table for it in matches if it.is_asked and position is not None]
-                return _described(index, [it.table for it in matches], asked, place if batch.ndim <= 2 else None)
+                sample = _described(index, [it.table for it in matches], asked, place if batch.ndim <= 2 else None)
+                return sample if is_own or position is None else {**sample, "isOfOthers": True}
         if not readings:
             return None
         sample = array if is_one else array[(position or 0) // array[0:1].size]
         file = self._file_of([array, *others] if is_one else [sample])
         return {"file": file} if file else {"values": np.array2string(np.asarray(sample), 200, 4, threshold=12)}
+
+    def _step_in(self, batch: np.ndarray, row: int, place: int) -> Json | None:
+        """A sample of a time series is a window on a longer table, and its label stands in yet another row."""
+        window = batch[row]
+        step, column = divmod(place, window.shape[1])
+        index, matches = self._find(window, [], step) or (0, [])
+        tables = [it.table for it in matches if len(it.table.array) > len(window)]
+        return _described(index, tables, tables, column) if tables else None
 
     def _find(self, batch: np.ndarray, rest: Sequence[np.ndarray], row: int) -> tuple[int, list[Match]] | None:
         order = [row, *(other for other in range(len(batch)) if other != row)][:_ROWS_TESTED]
@@ -191,9 +203,12 @@ def _described(index: int, tables: list[Table], asked: list[Table], place: int |
         elif width > 1:
             columns.append(place)
     paths = [path for table in tables for path in paths_in(table._replace(array=table.array[index : index + 1]))]
+    named = next((it for it in tables if it.name), tables[0])
+    label = index if named.labels is None else named.labels[index]
     sample = {
         "index": index,
-        "array": next((it.name for it in tables if it.name), None),
+        "label": None if str(label) == str(index) else str(label),
+        "array": named.name,
         "column": columns[0] if columns else None,
         "file": next((it.file for it in tables if it.file), os.path.abspath(paths[0]) if paths else None),
     }

@@ -32,6 +32,8 @@ class Table(NamedTuple):
     file: str | None = None
     # The script gives its name a new value again and again, so it may be only a batch.
     may_be_batch: bool = False
+    # The index of a data frame or a series.
+    labels: Any = None
 
 
 def _tables_in(value: Any, table: Table, depth: int, seen: dict[int, Any]) -> Iterator[Table]:
@@ -52,11 +54,13 @@ def _tables_in(value: Any, table: Table, depth: int, seen: dict[int, Any]) -> It
         if value.ndim > 0 and value.size > 0:
             yield table._replace(array=np.asarray(value))
     elif package == "pandas" and kind == "Series":
-        yield table._replace(array=np.asarray(value), columns=None if value.name is None else (str(value.name),))
+        column = None if value.name is None else (str(value.name),)
+        yield table._replace(array=np.asarray(value), columns=column, labels=value.index)
     elif package == "pandas" and kind == "DataFrame":
         numbers = value.select_dtypes(["number", "bool"])
         if numbers.size:
-            yield table._replace(array=np.asarray(numbers, np.float64), columns=tuple(map(str, numbers.columns)))
+            columns = tuple(map(str, numbers.columns))
+            yield table._replace(array=np.asarray(numbers, np.float64), columns=columns, labels=value.index)
     elif type(value) in (list, tuple) and len(value) > 3 and all(isinstance(it, str) for it in value):
         yield table._replace(array=np.array(value, object))
     elif type(value) in (list, tuple) and len(value) > 3 and _can_be_stacked(value):

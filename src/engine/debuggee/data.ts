@@ -6,6 +6,10 @@ import type { Value } from "../tensor/value.js";
 export interface Sample {
   /** The row, from 0, counted before any shuffle. */
   readonly index?: number;
+  /** The row's label in a data frame's index, where that is not its number. */
+  readonly label?: string;
+  /** Only the sample's other tensors were found in that row, so the element may have come from another. */
+  readonly isOfOthers?: boolean;
   /** What it is a row of, as the script names it. */
   readonly array?: string;
   /** The feature's name, or else its number. */

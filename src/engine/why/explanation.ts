@@ -105,12 +105,14 @@ function namesIn(drafts: readonly Draft[], isScript: boolean): string {
   return listOf([...shown, ...(others.size > 0 ? [plural(others.size, "more op")] : [])]);
 }
 
-function describeSample({ index, array, column, file, values }: Sample): string {
+function describeSample({ index, label, isOfOthers, array, column, file, values }: Sample): string {
   const feature =
     column === undefined ? "" : `, column ${typeof column === "string" ? JSON.stringify(column) : column}`;
   if (index !== undefined) {
     const source = array && file ? `${array}, which was read from ${file}` : (array ?? file);
-    return `The sample is row ${index}${feature}${feature && ","} of ${source} (counting from 0).`;
+    const subject = isOfOthers ? "The rest of the sample is in" : "The sample is";
+    const labelled = label === undefined ? "" : `; in its index, that is ${label}`;
+    return `${subject} row ${index}${feature}${feature && ","} of ${source} (counting from 0${labelled}).`;
   }
   if (file) return `The sample comes from ${file}.`;
   if (!values) return "Which row of the data is at fault, if any, could not be proved.";

@@ -93,6 +93,7 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
       why: expect.stringContaining("The batch's inputs[2,1] is NaN"),
     });
     expect(at("IteratorGetNext", 1).headline).toMatch(/^the batch's labels \(IteratorGetNext\) came with NaN/);
+    expect(at("IteratorGetNext", 2).headline).toMatch(/^the batch's class weights /);
     expect(at("Square").why).toContain("the loss mean_squared_error");
     expect(at("Exp").notes).toMatch(/layer grow \(Activation\), made at keras_models.py:\d+/);
     expect(at("GatherV2").inputs[1]).toBe("int32[8] [1, 1, 1, 1, 99, 1, 1, 1]");

@@ -74,7 +74,12 @@ describe.skipIf(!python)("a NaN from before the model", { timeout: 120_000 }, ()
   it("has its row and column where a layer took the data's mean", () => {
     const found = { id: "bad-data", sample: { index: 9, column: "floor", array: "flats" } };
     // The mean is spoiled, and then the variance.
-    expect(stops.slice(9, -1)).toMatchObject([found, found]);
+    expect(stops.slice(9, 11)).toMatchObject([found, found]);
+  });
+
+  it("has the row of its own step in a window, and never that of the window's label", () => {
+    expect(stops[11].sample).toEqual({ index: 4, label: "104", column: "change", array: "prices" });
+    expect(stops[12].said).toContain("The rest of the sample is in row 8 of prices");
   });
 
   it("goes by the script's name for its part of the batch", () => {

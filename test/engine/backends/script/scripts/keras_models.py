@@ -48,6 +48,7 @@ def bad_data():
     model = small_model(keras.layers.Dense(4, activation="relu"))
     model.evaluate(with_value(x, (18, 1), np.nan), y, **QUIETLY)  # stop: IteratorGetNext
     small_model().evaluate(x, with_value(y, 5, np.nan), **QUIETLY)  # stop: IteratorGetNext
+    small_model().fit(x, y, class_weight={0: 1.0, 1: np.nan}, **QUIETLY)  # stop: IteratorGetNext
 
 
 def built_in_layer():

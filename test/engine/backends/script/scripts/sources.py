@@ -108,6 +108,16 @@ def adapted_on_a_gap():
     tf.keras.layers.Normalization().adapt(flats[["area", "floor"]].to_numpy())
 
 
+def windows_of_a_series():
+    prices = pd.DataFrame(random.rand(40, 2), columns=["close", "change"], index=range(100, 140))
+    prices.loc[104, "change"] = np.nan
+    # The labels stand six rows further down. Once the windows are scaled, only those can be found.
+    for scale in (1, 3):
+        windows = [scale * prices.values[start : start + 6] for start in range(2, 5)]
+        for batch in tf.data.Dataset.from_tensors((np.stack(windows), prices["close"].values[8:11])):
+            tf.Variable(0.0, dtype="float64").assign_add(tf.reduce_sum(batch[0]))
+
+
 def batch_of_a_loop():
     weight = tf.Variable(0.0)
     for _, targets in tf.data.Dataset.from_tensors(([1.0, 2.0], [3.0, np.nan])):
@@ -125,6 +135,7 @@ for case in (
     cleaned_warning_beside_a_gap,
     row_that_is_not_kept,
     adapted_on_a_gap,
+    windows_of_a_series,
     batch_of_a_loop,
 ):
     case()
