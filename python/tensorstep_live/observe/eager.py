@@ -45,6 +45,10 @@ class _Gradient(threading.local):
     # The forward op whose gradient function is running.
     forward: ForwardOp | None = None
 
+    def __init__(self) -> None:
+        # Those that the running backward pass has been through. The script has not moved since their gradient ops ran.
+        self.passed: list[ForwardOp] = []
+
 
 class EagerObserver:
     def __init__(self, calls: CallObserver) -> None:
@@ -142,7 +146,8 @@ class EagerObserver:
             if not any(map(is_bad_tensor, entry.outputs)):
                 self._log.add_tested(entry)
                 continue
-            self._steps.examine(entry, True, lambda entry=entry: entry.site, is_now=False)  # type: ignore[misc]
+            is_now = entry.source in self._gradient.passed
+            self._steps.examine(entry, True, lambda entry=entry: entry.site, is_now)  # type: ignore[misc]
             # NumPy may have read it while it was not known to be bad. It is held by its entry, and as the argument.
             is_gone = is_last or sys.getrefcount(entry.outputs[0]) <= 2
             if is_gone and id(entry.outputs[0]) not in used and not isinstance(entry.source, ForwardOp):
@@ -152,13 +157,16 @@ class EagerObserver:
         """Stands in for the function by which a tape differentiates one op."""
         gradient = self._gradient
         outer, gradient.forward = gradient.forward, self._forward_ops.find(attrs, op)
+        gradient.passed.append(gradient.forward)
         try:
             return compute(op, attrs, *rest)
         finally:
             gradient.forward = outer
 
     def after_gradients(self, targets: Sequence[Any]) -> None:
+        """Is due also when the backward pass has failed."""
         self.test_log()
+        self._gradient.passed.clear()
         if self._bad:
             self.results.losses += filter(None, map(self.results.bad.find, targets))
 

@@ -211,11 +211,13 @@ class Observers:
 
         @patch("tape_gradient")
         def _differentiate(differentiate: Any, tape: Any, targets: Any, *args: Any, **kwargs: Any) -> Any:
-            gradients = sampler.differentiate(differentiate, tape, targets, *args, **kwargs)
-            mark_as_losses(targets)
-            history.after_gradients(targets, args[0], gradients)
-            eager.after_gradients(targets)
-            return gradients
+            try:
+                gradients = sampler.differentiate(differentiate, tape, targets, *args, **kwargs)
+                mark_as_losses(targets)
+                history.after_gradients(targets, args[0], gradients)
+                return gradients
+            finally:
+                eager.after_gradients(targets)
 
         read = tf_internals.read_tensor
 

@@ -164,6 +164,16 @@ describe.skipIf(!tensorFlowPython())("a script by its own names and lines", { ti
     expect(await s.values("$out")).toEqual(["float32[2] [0, 0]"]);
   });
 
+  it("has the names of the backward pass at a culprit in an eager gradient", async () => {
+    const { sentence } = await s.continueToCulprit();
+    expect(sentence).toMatch(/gradient of tf.reduce_sum\(tf.sqrt\(squares\)\)/);
+    expect(s.stack()).toEqual([
+      "<module>: length = tf.reduce_sum(tf.sqrt(squares))",
+      "<module>: point.assign_sub(tape.gradient(length, point))",
+    ]);
+    expect(await s.valuesIn(1, "squares", "length", "point")).toEqual(["float32[2] [9, 0]", "3", "float32[2] [3, 0]"]);
+  });
+
   it("stops in a generator that TensorFlow's own thread runs", async () => {
     s.controller.setFilters([]);
     await s.continueTo("yield np.ones", { condition: "size == 2" });

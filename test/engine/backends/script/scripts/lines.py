@@ -93,6 +93,12 @@ weights = tf.Variable([1.0, 1.0])
 for row in ([4.0, 8.0], [4.0, 0.0]):
     eager_step(weights, tf.constant(row))
 
+point = tf.Variable([3.0, 0.0])
+with tf.GradientTape() as tape:
+    squares = point * point
+    length = tf.reduce_sum(tf.sqrt(squares))
+point.assign_sub(tape.gradient(length, point))
+
 
 def batches():
     for size in (1, 2):
