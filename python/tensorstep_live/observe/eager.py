@@ -11,7 +11,7 @@ from .. import tf_internals
 from ..model import stacks
 from ..model.bodies import Scope, op_def_of
 from ..model.values import INEXACT, RESOURCE, VARIANT, Value, is_bad_tensor, is_moderate
-from ..tf_internals import EagerTensor, context, dtype_of, is_tape_empty, size_of
+from ..tf_internals import EagerTensor, context, dtype_of, gradient_function, is_tape_empty, size_of
 from .calls import CallObserver
 from .eager_steps import EagerSteps
 from .forward_ops import ForwardOp, ForwardOps
@@ -34,11 +34,13 @@ def _tensors_in(given: Sequence[Any]) -> list[Any]:
 
 def _has_large(inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
     try:
-        sizes = [*map(size_of, outputs), *map(size_of, inputs)]
+        for tensor in (*outputs, *inputs):
+            if size_of(tensor) > _MOST_LOGGED_ELEMENTS:
+                return True
     except TypeError:
         # Outside TensorFlow's fast path, an input can be a list, or no tensor yet.
-        sizes = [*map(size_of, outputs), *map(size_of, _tensors_in(inputs))]
-    return bool(sizes) and max(sizes) > _MOST_LOGGED_ELEMENTS
+        return _has_large(_tensors_in(inputs), outputs)
+    return False
 
 
 class _Gradient(threading.local):
@@ -153,13 +155,14 @@ class EagerObserver:
             if is_gone and id(entry.outputs[0]) not in used and not isinstance(entry.source, ForwardOp):
                 self.results.deliver(self.results.bad.find(entry.outputs[0]) or Value(0), "left over")
 
-    def run_gradient(self, compute: Any, op: str, attrs: Any, *rest: Any) -> Any:
+    def run_gradient(self, op: str, attrs: Any, *rest: Any) -> Any:
         """Stands in for the function by which a tape differentiates one op."""
         gradient = self._gradient
-        outer, gradient.forward = gradient.forward, self._forward_ops.find(attrs, op)
-        gradient.passed.append(gradient.forward)
+        outer = gradient.forward
+        forward = gradient.forward = self._forward_ops.find(attrs, op)
+        gradient.passed.append(forward)
         try:
-            return compute(op, attrs, *rest)
+            return gradient_function(op, attrs, *rest)
         finally:
             gradient.forward = outer
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 import threading
@@ -23,7 +22,7 @@ from . import repeats
 from .earlier import adopt_earlier_objects
 from .failures import failed_step
 from .history.graph_history import GraphHistory
-from .history.loss_scales import LossScales
+from .history.loss_scales import watch_loss_scales
 from .history.places import note_new_variable
 from .history.recorder import Recorder
 from .sessions import SessionObserver
@@ -139,7 +138,8 @@ class Observers:
         eager = self._eager = EagerObserver(calls)
         sampler = self._eager_sampler = EagerSampler(self._sampler, self._synthetic, eager.scope_of)
         self._sampler.weights.variables = calls.variables
-        history, loss_scales = EagerHistory(self.reporter, self._recorder, self._sampler.weights), LossScales()
+        history = EagerHistory(self.reporter, self._recorder, self._sampler.weights)
+        watch_loss_scales()
         busy, after_op = self.reporter.busy, eager.after_op
 
         # TensorFlow leaves these folders out of the tracebacks that it writes.
@@ -189,7 +189,6 @@ class Observers:
         @patch("enter_tape")
         def _enter_tape(enter: Any, own: Any) -> Any:
             context.context().add_op_callback(after_op)
-            loss_scales.watch_new_optimizers()
             if tf_internals.is_tape_empty() and context.executing_eagerly():
                 # A strategy's replica has only its share of the loss and of each gradient.
                 tape = None if tf_internals.is_in_replica() else stacks.current_user_line()
@@ -200,7 +199,7 @@ class Observers:
                     history.begin_tape(tape)
             return enter(own)
 
-        tf_internals.register_gradient_function(functools.partial(eager.run_gradient, tf_internals.gradient_function))
+        tf_internals.register_gradient_function(eager.run_gradient)
 
         def _test_first(proceed: Any, *args: Any, **kwargs: Any) -> Any:
             eager.test_log()

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import tf_internals
 from ..model import stacks
-from ..tf_internals import patch
 from ..wire.channel import Json
 
 _MOST_KEPT = 256
@@ -27,23 +27,23 @@ def _rounded(written: float, dtype: Any) -> float | None:
 def watch_constants() -> dict[Any, Json]:
     """Returns the notes, which grow as the script goes on."""
     notes: dict[Any, Json] = {}
+    make = tf_internals.make_constant
 
-    @patch("make_constant")
-    def _make(make: Any, written: Any, *args: Any, **kwargs: Any) -> Any:
+    def note(written: float, dtype: Any) -> None:
+        held = _rounded(written, dtype) if len(notes) < _MOST_KEPT else None
+        line = None if held is None else stacks.user_line(stacks.current_stack())
+        if line is not None:
+            # JSON has no Inf.
+            numbers = {"written": float(written), "held": str(held).replace("inf", "Infinity")}
+            notes[line, written, dtype] = {"file": line[0], "line": line[1], "dtype": dtype.name, **numbers}
+
+    def make_and_note(written: Any, *args: Any, **kwargs: Any) -> Any:
         tensor = make(written, *args, **kwargs)
-        if isinstance(written, (float, int)) and len(notes) < _MOST_KEPT:
+        if isinstance(written, (float, int)):
             size = abs(written)
-            held = _rounded(written, tensor.dtype) if size < 1e-7 or size > 6e4 or 0 < abs(size - 1) < 1e-2 else None
-            line = None if held is None else stacks.user_line(stacks.current_stack())
-            if line is not None:
-                # JSON has no Inf.
-                numbers = {"written": float(written), "held": str(held).replace("inf", "Infinity")}
-                notes[line, written, tensor.dtype] = {
-                    "file": line[0],
-                    "line": line[1],
-                    "dtype": tensor.dtype.name,
-                    **numbers,
-                }
+            if 0 < size < 1e-7 or size > 6e4 or (0.99 < size < 1.01 and size != 1):
+                note(written, tensor.dtype)
         return tensor
 
+    tf_internals.replace("make_constant", make_and_note)
     return notes

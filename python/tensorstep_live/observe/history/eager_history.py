@@ -76,7 +76,7 @@ class EagerHistory:
         step = self._step
         if step is not None and self._thread == threading.get_ident():
             self._stop_watching()
-            with self._reporter.working("a step's history"), step.budget.spending():
+            with step.budget.spending(), self._reporter.working("a step's history"):
                 trained = [pair for pair in zip(sources, gradients) if self._weights.is_trained(pair[0])]
                 self._measure(step, GradientCall(losses, trained[:MOST_WEIGHTS]), loss)
         self._recorder.send_if_due()
@@ -110,7 +110,7 @@ class EagerHistory:
             self._unfinished.pop(next(iter(self._unfinished))).budget.end_step()
 
     def _finish(self, step: Unfinished) -> None:
-        with self._reporter.working("a step's history"), step.budget.spending():
+        with step.budget.spending(), self._reporter.working("a step's history"):
             samples = [
                 {"name": name, **change_of(before, self._read(handle))}
                 for name, (handle, before) in step.weights.items()
@@ -133,7 +133,7 @@ class EagerHistory:
             return
         if tf_internals.is_tape_empty():
             return
-        with self._reporter.working("a step's history"), step.budget.spending():
+        with step.budget.spending(), self._reporter.working("a step's history"):
             # An op can be given the variable itself, which it then reads.
             handles = (it if isinstance(it, EagerTensor) else tf_internals.handle_of(it) for it in inputs)
             trained = (it for it in handles if isinstance(it, EagerTensor) and self._weights.is_trained(it))

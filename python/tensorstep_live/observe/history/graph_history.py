@@ -187,7 +187,7 @@ class GraphHistory:
                 )
         budget = self._recorder.budget_for(losses)
         if budget is not None:
-            with self._reporter.working("a step's history"), budget.spending():
+            with budget.spending(), self._reporter.working("a step's history"):
                 self._measure(training, recorded(), losses)
             budget.end_step()
         self._recorder.send_if_due()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-import sys
+from types import ModuleType
 from typing import Any
 
 from ... import tf_internals
+from ...patching import after_import
 
 
 def unscaled(loss: Any) -> Any:
@@ -27,15 +28,12 @@ def _noting(scale: Any) -> Any:
     return scale_and_note
 
 
-class LossScales:
-    def __init__(self) -> None:
-        self._awaited = dict(tf_internals.LOSS_SCALERS)
+def _watch_optimizers(method: str, module: ModuleType) -> None:
+    for owner in vars(module).values():
+        if isinstance(owner, type) and owner.__module__ == module.__name__ and method in vars(owner):
+            setattr(owner, method, _noting(vars(owner)[method]))
 
-    def watch_new_optimizers(self) -> None:
-        """Keras may be imported at any time before a tape begins."""
-        for name in [name for name in self._awaited if name in sys.modules]:
-            # Another thread may have been first.
-            method = self._awaited.pop(name, "")
-            for owner in vars(sys.modules[name]).values():
-                if isinstance(owner, type) and owner.__module__ == name and method in vars(owner):
-                    setattr(owner, method, _noting(vars(owner)[method]))
+
+def watch_loss_scales() -> None:
+    for module, method in tf_internals.LOSS_SCALERS.items():
+        after_import(module, functools.partial(_watch_optimizers, method))
