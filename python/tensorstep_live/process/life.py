@@ -71,7 +71,7 @@ class Life:
         """Then the error's traceback is of no interest."""
         if self.channel is None or not isinstance(error, KeyboardInterrupt):
             return False
-        return self.channel.was_stopped.wait(_STOP_NOTICE_SECONDS if self.channel.is_connected else 0)
+        return self.channel.was_stopped.wait(_STOP_NOTICE_SECONDS if self.channel.is_listening else 0)
 
     def _is_observed(self) -> bool:
         return self.channel is not None and self.channel.is_connected

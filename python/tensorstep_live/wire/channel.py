@@ -105,6 +105,7 @@ class Channel:
         self._connection = connection
         if connection is None:
             return self.close()
+        self.is_listening = True
         threading.Thread(target=self._listen, args=(connection, on_loss), name="tensorstep", daemon=True).start()
         self._write(greeting or {"kind": "ready", "pid": os.getpid()})
         self._requests.get()
@@ -151,6 +152,7 @@ class Channel:
                     self._take(json.loads(line))
         except (OSError, ValueError):
             pass
+        self.is_listening = False
         on_loss()
         self.close()
 
@@ -175,6 +177,8 @@ class Channel:
         if self._connection is not None:
             self._connection.close()
         self._connection = None
+        # Commands still come in after a message that Ctrl+C has cut short, when no more can be sent.
+        self.is_listening = False
         self._requests: queue.Queue[Json] = queue.Queue()
         self._sending, self._dialling = threading.RLock(), threading.RLock()
         self.was_stopped, self.cancels_replay = threading.Event(), threading.Event()
