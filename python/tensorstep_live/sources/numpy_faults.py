@@ -38,10 +38,12 @@ class Fault:
         # Where none could be read: what the line went on to assign or return, and for `x /= y` the `y`.
         self.results: list[Term] = []
         self.right_operand: Term | None = None
+        # The arrays on that line that held Inf or NaN before it.
+        self.bad_inputs: list[Term] = []
 
     @property
     def size(self) -> int:
-        return sum(bytes_of(leaf) for term in (*self.terms, *self.results) for leaf in term.leaves())
+        return sum(bytes_of(leaf) for term in (*self.terms, *self.results, *self.bad_inputs) for leaf in term.leaves())
 
 
 _by_line: dict[stacks.Line, collections.deque[Fault]] = {}
@@ -114,10 +116,10 @@ def _await_results(fault: Fault, line: stacks.Line, frame: FrameType) -> None:
     text = dict(nodes).get(getattr(statement, "value", None))  # type: ignore[arg-type]
     targets = [node for node, _ in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
     reader = Reader(frame)
-    given = []
+    given = {}
     for node, _ in nodes:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and is_array(reader.value(node)):
-            given.append(reader.value(node))
+            given[node.id] = reader.value(node)
     lines = range(getattr(statement, "lineno", 0), (getattr(statement, "end_lineno", None) or frame.f_lineno) + 1)
 
     def look(active: FrameType, event: str, returned: Any) -> None:
@@ -129,9 +131,13 @@ def _await_results(fault: Fault, line: stacks.Line, frame: FrameType) -> None:
             made = [Reader(frame).value(target) for target in targets]
             if has_returned and frame.f_lineno in lines:
                 made += returned if type(returned) is tuple else [returned]
+            bad = {name: it for name, it in given.items() if _kinds_in(it) and not any(it is own for own in made)}
             # Inf or NaN that the line was given may be all that its results hold.
-            if not any(map(_holds_bad, (it for it in given if not any(it is own for own in made)))):
-                fault.results = [Term(text or fault.operation, kept(it)) for it in made if is_array(it)]
+            old = set().union(*map(_kinds_in, bad.values()))
+            new = [it for it in made if is_array(it) and _kinds_in(it) - old]
+            if new:
+                fault.results = [Term(text or fault.operation, kept(it)) for it in new]
+                fault.bad_inputs = [Term(name, kept(it)) for name, it in bad.items()]
                 _budget.keep(fault, line)
 
     # A line such as `history = model.fit(np.log(load()))` runs on for long, and must not be slowed.
@@ -139,10 +145,11 @@ def _await_results(fault: Fault, line: stacks.Line, frame: FrameType) -> None:
     sys.setprofile(lambda *event: sys.setprofile(None) if next(calls_left, None) is None else look(*event))
 
 
-def _holds_bad(array: Any) -> bool:
-    numpy = sys.modules["numpy"]
-    array = numpy.asarray(array)
-    return array.dtype.kind == "f" and not numpy.isfinite(array).all()
+def _kinds_in(array: Any) -> set[str]:
+    # It imports NumPy, which the script must be the first to do.
+    from .matching import kinds_in
+
+    return kinds_in(sys.modules["numpy"].asarray(array))
 
 
 class _Listener(threading.local):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import numpy as np
 
@@ -56,15 +56,27 @@ class NumPyStep:
         right = self.fault.right_operand
         operands = [(Term("operand"), Value(FLOAT32))]
         if right is not None:
-            _computed(right, self._known)
-            operands.append((right, self._write(right, trace)))
-        return self._add(self._term, self.fault.operation, operands, trace)
+            operands.append((right, self._compute_and_write(right, trace)))
+        # Which of their elements went into which of the result's is not known.
+        upstream = [self._compute_and_write(it, trace) for it in self.fault.bad_inputs]
+        return self._add(self._term, self.fault.operation, operands, trace, upstream)
+
+    def _compute_and_write(self, term: Term, trace: Trace) -> Value:
+        _computed(term, self._known)
+        return self._write(term, trace)
 
     def _write(self, term: Term, trace: Trace) -> Value:
         operands = [(operand, self._write(operand, trace)) for operand in term.operands]
         return self._add(term, term.operation or "ndarray", operands, trace)
 
-    def _add(self, term: Term, operation: str, operands: list[tuple[Term, Value]], trace: Trace) -> Value:
+    def _add(
+        self,
+        term: Term,
+        operation: str,
+        operands: list[tuple[Term, Value]],
+        trace: Trace,
+        upstream: Sequence[Value] = (),
+    ) -> Value:
         array = np.asarray(self._known[id(term)])
         value = Value(dtypes.as_dtype(array.dtype).as_datatype_enum, array=array)
         scope = single_node(f"numpy.{operation}", term.text, CreationSite(self.fault.stack))
@@ -72,7 +84,9 @@ class NumPyStep:
         scope.arguments = list(dict.fromkeys(operand.text for operand, _ in operands if operand.text != term.text))
         scope.nodes[0].inputs = [(operand.text, 0) for operand, _ in operands]
         inputs = [given for _, given in operands]
-        trace.add(scope, term.text, None, inputs, [value], isRecorded=True, isFed=not operands)
+        trace.add(
+            scope, term.text, None, inputs, [value], isRecorded=True, isFed=not operands, upstream=trace.ids(upstream)
+        )
         return value
 
 

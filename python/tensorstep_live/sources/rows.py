@@ -24,11 +24,15 @@ _MOST_COLUMNS = 256
 
 class Match(NamedTuple):
     table: Table
-    # Whether it is of the tensor that was asked about, and not of another of the same batch.
-    is_asked: bool
+    # Which of the batch's tensors it is of. The first is the one that was asked about.
+    part: int
     # For each tested row of the batch, the table's rows that equal it. The sample's come first.
     hits: list[np.ndarray]
     distinct: int
+
+    @property
+    def is_asked(self) -> bool:
+        return self.part == 0
 
 
 def _comparable(elements: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -79,7 +83,7 @@ def _chosen_columns(table: Table, rows: np.ndarray) -> Table | None:
     return table._replace(array=array[:, chosen], columns=names)
 
 
-def _match(table: Table, batch: np.ndarray, order: Sequence[int], is_asked: bool) -> Match | None:
+def _match(table: Table, batch: np.ndarray, order: Sequence[int], part: int) -> Match | None:
     if not _can_give(table.array, batch) or len(table.array) < len(batch) + (table.may_be_batch or len(batch) == 1):
         return None
     rows = batch[list(order)].reshape(len(order), -1)
@@ -89,7 +93,7 @@ def _match(table: Table, batch: np.ndarray, order: Sequence[int], is_asked: bool
         hits.append(_rows_equal_to(row, fitted.array) if fitted else np.empty(0))
         if not fitted or not len(hits[-1]):
             return None
-    return fitted and Match(fitted, is_asked, hits, distinct_count(rows))
+    return fitted and Match(fitted, part, hits, distinct_count(rows))
 
 
 def _in_time(tables: Iterable[Table]) -> Iterator[Table]:
@@ -97,9 +101,14 @@ def _in_time(tables: Iterable[Table]) -> Iterator[Table]:
     return itertools.takewhile(lambda _: time.monotonic() < deadline, tables)
 
 
+def _rank(match: Match) -> tuple[Any, ...]:
+    """A table that has the element itself comes first. The longest is the one from before any split."""
+    return not match.is_asked, -len(match.table.array), match.table.file is None, -match.distinct
+
+
 def _proved_row(matches: list[Match]) -> tuple[int, list[Match]] | None:
-    """The row, and the matches that agree on it. The longest table is the one from before any split."""
-    for first in sorted(matches, key=lambda it: (-len(it.table.array), it.table.file is None, -it.distinct)):
+    """The row, and the matches that agree on it."""
+    for first in sorted(matches, key=_rank):
         agreeing: list[Match] = []
         hits = first.hits
         for other in (first, *(it for it in matches if it is not first)):
@@ -107,7 +116,8 @@ def _proved_row(matches: list[Match]) -> tuple[int, list[Match]] | None:
             shared = [np.intersect1d(a, b) for a, b in zip(hits, other.hits)] if is_as_long else []
             if shared and all(map(len, shared)):
                 agreeing, hits = [*agreeing, other], shared
-        if len(hits[0]) == 1 and sum(it.distinct for it in agreeing) >= _LEAST_DISTINCT:
+        # A tensor that fits several tables is no more telling for that.
+        if len(hits[0]) == 1 and sum({it.part: it.distinct for it in agreeing}.values()) >= _LEAST_DISTINCT:
             return int(hits[0][0]), agreeing
     return None
 
@@ -123,7 +133,7 @@ class RowFinder:
     def whole_of(self, batch: np.ndarray) -> np.ndarray | None:
         """The user's array that has all of a batch's rows."""
         order = range(min(len(batch), _ROWS_TESTED)) if batch.ndim else ()
-        matches = (_match(table, batch, order, True) for table in _in_time(self._memory) if order)
+        matches = (_match(table, batch, order, 0) for table in _in_time(self._memory) if order)
         return next((it.table.array for it in matches if it and it.distinct >= _LEAST_DISTINCT), None)
 
     def sample_at(
@@ -142,12 +152,14 @@ class RowFinder:
                 self._found[key] = self._find(batch, rest, row)
             index, matches = self._found[key] or (0, [])
             is_own = any(it.is_asked for it in matches)
-            step = None if is_own or position is None or batch.ndim != 3 else self._step_in(batch, row, place)
-            if step:
+            step = None if position is None or batch.ndim != 3 else self._step_in(batch, row, place)
+            if step and not is_own:
                 return step
             if matches:
                 asked = [it.table for it in matches if it.is_asked and position is not None]
                 sample = _described(index, [it.table for it in matches], asked, place if batch.ndim <= 2 else None)
+                if step and "column" in step:
+                    sample["column"] = step["column"]
                 return sample if is_own or position is None else {**sample, "isOfOthers": True}
         if not readings:
             return None
@@ -166,7 +178,8 @@ class RowFinder:
     def _find(self, batch: np.ndarray, rest: Sequence[np.ndarray], row: int) -> tuple[int, list[Match]] | None:
         order = [row, *(other for other in range(len(batch)) if other != row)][:_ROWS_TESTED]
         tables = _in_time([*self._memory, *(self._files or ())])
-        matches = [_match(table, it, order, it is batch) for table in tables for it in (batch, *rest) if it.size]
+        parts = [(part, it) for part, it in enumerate((batch, *rest)) if it.size]
+        matches = [_match(table, it, order, part) for table in tables for part, it in parts]
         return _proved_row([match for match in matches if match])
 
     def _file_of(self, parts: Sequence[np.ndarray]) -> str | None:

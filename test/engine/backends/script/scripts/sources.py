@@ -87,6 +87,15 @@ def blank_image():
     train([batch / batch.max(axis=(1, 2), keepdims=True)])  # stop: numpy.divide
 
 
+def isolated_node():
+    links = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 0]])
+    degrees = links.sum(1)
+    scales = np.power(degrees, -0.5)  # stop: numpy.power
+    # This turns the Inf into NaN, by calls that cannot be computed again.
+    scaled = np.diag(scales) @ links @ np.diag(scales)
+    train([scaled])
+
+
 def cleaned_warning_beside_a_gap():
     pd.DataFrame(random.rand(32, 4), columns=["id", "age", "height", "weight"]).to_csv("people.csv", index=False)
     people = pd.read_csv("people.csv")
@@ -118,6 +127,14 @@ def windows_of_a_series():
             tf.Variable(0.0, dtype="float64").assign_add(tf.reduce_sum(batch[0]))
 
 
+def gap_in_a_copy():
+    x, y = random.rand(64, 3), random.rand(64)
+    held_out = x[:16].copy()
+    held_out[5, 2] = np.nan
+    for batch in tf.data.Dataset.from_tensors((held_out[4:8], y[4:8])):
+        tf.Variable(0.0, dtype="float64").assign_add(tf.reduce_sum(batch[0]))
+
+
 def batch_of_a_loop():
     weight = tf.Variable(0.0)
     for _, targets in tf.data.Dataset.from_tensors(([1.0, 2.0], [3.0, np.nan])):
@@ -132,10 +149,12 @@ for case in (
     in_a_generator,
     operand_with_an_effect,
     blank_image,
+    isolated_node,
     cleaned_warning_beside_a_gap,
     row_that_is_not_kept,
     adapted_on_a_gap,
     windows_of_a_series,
+    gap_in_a_copy,
     batch_of_a_loop,
 ):
     case()
