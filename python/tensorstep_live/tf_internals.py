@@ -247,6 +247,8 @@ def is_reference(dtype: Any) -> bool:
 
 # The frame under which a function, a branch or a loop's body is traced.
 GRAPH_TRACER = "func_graph_from_py_func"
+# The frame that turns its `y_op` into ops for a whole batch.
+VECTORIZER = "_convert_helper"
 # The modules that define `Layer`: Keras 3; Keras 2.13 to 2.15; earlier ones; tf-keras.
 LAYER_MODULES = (
     "keras.src.layers.layer",

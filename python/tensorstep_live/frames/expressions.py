@@ -51,6 +51,11 @@ def expression_at(file: str, code: CodeType, offset: int, line: int) -> Expressi
     return _quote(node or _value_of(written), source)
 
 
+def computed_at(instruction: stacks.Instruction | None) -> str | None:
+    expression = instruction and expression_at(instruction[0].co_filename, *instruction)
+    return expression.text if expression else None
+
+
 def computed_on(line: stacks.Line | None) -> str | None:
     """All that a line computes, for an op of which no more than the line is known."""
     source = line and source_of(line[0])

@@ -9,6 +9,7 @@ import bisect
 import itertools
 from typing import Any, Callable, NamedTuple, Sequence
 
+from ..model import stacks
 from ..wire.channel import Json
 from .places import Place, PlaceTable
 from .snapshots import graph_id
@@ -36,10 +37,10 @@ def add_line(graph: Any, end: LineEnd) -> None:
 
 
 def _forward_op_of(op: Any) -> Any:
-    """The op itself, unless it is part of a gradient."""
+    """The one that the script made, of which this may be the gradient or the vectorized form."""
     while hasattr(getattr(op._tensorstep_context, "forward", None), "_tensorstep_traced"):
         op = op._tensorstep_context.forward
-    return op
+    return stacks.as_made(op)
 
 
 def describe(names: Sequence[str], traced_op: Callable[[str], Any]) -> Json | None:

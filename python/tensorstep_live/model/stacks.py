@@ -17,6 +17,8 @@ from .. import tf_internals
 # File, line and function. A stack has the innermost first.
 Line = Tuple[str, int, str]
 Stack = Tuple[Line, ...]
+# A frame's code, the offset in it, and the line.
+Instruction = Tuple[CodeType, int, int]
 
 # On Windows, `sysconfig` and code objects may spell one folder in different cases.
 _OUR_FOLDER = normcase(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep)
@@ -41,6 +43,8 @@ class Context(NamedTuple):
     # For a gradient op, the forward op. In eager code it is known only by its attributes.
     forward: Any = None
     replica: int | None = None
+    # For an op that `tf.vectorized_map` or a Jacobian made for a whole batch, the op that the script made for one item.
+    original: Any = None
 
 
 class CreationSite(NamedTuple):
@@ -48,6 +52,8 @@ class CreationSite(NamedTuple):
     notes: tuple[str, ...] = ()
     is_gradient: bool = False
     replica: int | None = None
+    # For an eager op, what the user's innermost frame was evaluating.
+    instruction: Instruction | None = None
 
 
 def treat_as_users(script: str | None, label: str | None = None) -> None:
@@ -119,12 +125,25 @@ def current_stack() -> Stack:
     return _as_written(lines)
 
 
-def current_user_line() -> Stack:
-    """The user's innermost line. Cheap enough for every op."""
+def current_instruction() -> Instruction | None:
+    """That of the user's innermost frame. Cheap enough for every op."""
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and is_library(frame.f_code.co_filename):
         frame = frame.f_back
-    return ((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name),) if frame else ()
+    return (frame.f_code, frame.f_lasti, frame.f_lineno) if frame else None
+
+
+def stack_at(instruction: Instruction | None) -> Stack:
+    """It has only that one line."""
+    return ((instruction[0].co_filename, instruction[2], instruction[0].co_name),) if instruction else ()
+
+
+def current_user_line() -> Stack:
+    return stack_at(current_instruction())
+
+
+def site_at(instruction: Instruction | None) -> CreationSite:
+    return CreationSite(stack_at(instruction), instruction=instruction)
 
 
 def is_layer_call(code: CodeType) -> bool:
@@ -161,6 +180,9 @@ def current_context(start: FrameType | None = None) -> Context:
         elif name == "_gradient_function":
             attrs = frame.f_locals.get("attr_tuple")
             forward = getattr(attrs, "forward", attrs)
+        elif name == tf_internals.VECTORIZER and hasattr(frame.f_locals.get("y_op"), "_tensorstep_context"):
+            original = frame.f_locals["y_op"]
+            return original._tensorstep_context._replace(original=as_made(original))
         elif name == "__call__" and may_be_in_layer and is_layer_call(frame.f_code):
             own = frame.f_locals.get("self")
             may_be_in_layer = is_built_in(own)
@@ -182,7 +204,11 @@ def keras_progress(frame: FrameType | None = None) -> dict[str, Any]:
             names = frame.f_locals
             facts.setdefault("Keras", code.co_name)
             facts["epoch"] = names.get("epoch", facts.get("epoch"))
-            facts.setdefault("batch", names.get("begin_step", names.get("step")))
+            first, last = (
+                (names["begin_step"], names.get("end_step")) if "begin_step" in names else [names.get("step")] * 2
+            )
+            # With `steps_per_execution`, one run takes several.
+            facts.setdefault("batch", first if last == first else f"{first} to {last}")
         elif code.co_name == "model_iteration" and os.path.basename(code.co_filename).startswith("training_"):
             names = frame.f_locals
             facts.setdefault("Keras", _GRAPH_MODE_VERBS.get(names.get("mode", "")))
@@ -241,9 +267,16 @@ def keep_whole_tracebacks(module: ModuleType) -> None:
 def gradient_site(forward_label: str, forward: CreationSite, replica: int | None) -> CreationSite:
     if forward.is_gradient and forward.notes:
         first, *others = forward.notes
-        return CreationSite(forward.stack, (first.replace("the gradient", "a higher gradient"), *others), True, replica)
-    note = f"It is part of the gradient of {forward_label}, whose line is shown."
-    return CreationSite(forward.stack, (note, *forward.notes), True, replica)
+        notes = (first.replace("the gradient", "a higher gradient"), *others)
+    else:
+        notes = (f"It is part of the gradient of {forward_label}, whose line is shown.", *forward.notes)
+    return forward._replace(notes=notes, is_gradient=True, replica=replica)
+
+
+def as_made(op: Any) -> Any:
+    """The op itself, unless it is the vectorized form of another."""
+    original = op._tensorstep_context.original
+    return op if original is None else original
 
 
 def is_gradient(op: Any) -> bool:
@@ -258,7 +291,7 @@ def site_of(op: Any) -> CreationSite | None:
     forward = site_of(context.forward)
     if forward is not None:
         return gradient_site(f"{context.forward.name} ({context.forward.type})", forward, context.replica)
-    return site_in(_as_written(reversed(tf_internals.lines_that_made(op))), context)
+    return site_in(_as_written(reversed(tf_internals.lines_that_made(as_made(op)))), context)
 
 
 def line_of_new_weight() -> Line | None:

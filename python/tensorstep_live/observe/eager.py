@@ -78,7 +78,7 @@ class EagerObserver:
         if takes_lists:
             # The script may go on to change a list that it gave.
             inputs = [given[:] if isinstance(given, list) else given for given in inputs]
-        source = forward or stacks.current_user_line()
+        source = forward or stacks.current_instruction()
         if not is_tape_empty():
             # The gradient of a gradient is put down to the first forward op.
             self._forward_ops.add(attrs, op, source)
@@ -229,6 +229,8 @@ class EagerObserver:
     @staticmethod
     def _current_site(source: Any) -> stacks.CreationSite:
         found = stacks.current_context()
-        if isinstance(source, ForwardOp) and source.line:
+        if isinstance(source, ForwardOp) and source.instruction:
             return source.site_of_gradient(found.replica)
-        return stacks.site_in(stacks.current_stack(), found)._replace(is_gradient=isinstance(source, ForwardOp))
+        site = stacks.site_in(stacks.current_stack(), found)
+        instruction = None if found.layer else stacks.current_instruction()
+        return site._replace(is_gradient=isinstance(source, ForwardOp), instruction=instruction)

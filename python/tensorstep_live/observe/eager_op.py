@@ -6,6 +6,7 @@ import collections
 from typing import Any, Callable, Hashable, Iterator, Sequence
 
 from .. import tf_internals
+from ..frames.expressions import computed_at
 from ..frames.places import place_now
 from ..model import stacks
 from ..model.bodies import Scope, op_def_of
@@ -38,12 +39,15 @@ class EagerScopes:
         self._name_counts: collections.Counter[str] = collections.Counter()
 
     def of(self, step: EagerOp) -> Scope:
-        key = (step.op, step.site, tuple(step.names), repr(step.attrs))
+        # An instruction's offset can change as Python warms up, and its expression does not.
+        expression = computed_at(step.site.instruction)
+        key = (step.op, step.site._replace(instruction=None), expression, tuple(step.names), repr(step.attrs))
         if key not in self._scopes:
             count = self._name_counts[step.op]
             self._name_counts[step.op] += 1
             name = f"{step.op}_{count}" if count else step.op
             scope = self._scopes[key] = single_node(step.op, name, step.site)
+            scope.expression = expression
             scope.arguments = [f"{name}/{argument}" for argument in step.names]
             node = scope.nodes[0]
             node.inputs = [(argument, 0) for argument in scope.arguments]

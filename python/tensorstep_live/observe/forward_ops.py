@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model.stacks import CreationSite, Stack, gradient_site
+from ..model.stacks import CreationSite, Instruction, gradient_site, site_at
 
 # Keeping more would make Python's collector run often.
 _KEPT = 200
 
 
 class ForwardOp:
-    __slots__ = ("line", "op")
+    __slots__ = ("instruction", "op")
 
-    def __init__(self, op: str, line: Stack) -> None:
-        self.op, self.line = op, line
+    def __init__(self, op: str, instruction: Instruction | None) -> None:
+        self.op, self.instruction = op, instruction
 
     def site_of_gradient(self, replica: int | None = None) -> CreationSite:
-        return gradient_site(self.op, CreationSite(self.line), replica)
+        return gradient_site(self.op, site_at(self.instruction), replica)
 
 
 class ForwardOps:
@@ -28,7 +28,7 @@ class ForwardOps:
         self._by_attrs: dict[int, tuple[Any, str, Any]] = {}
         self._older: dict[int, tuple[Any, str, Any]] = {}
 
-    def add(self, attrs: Any, op: str, source: ForwardOp | Stack) -> None:
+    def add(self, attrs: Any, op: str, source: ForwardOp | Instruction | None) -> None:
         self._by_attrs[id(attrs)] = (attrs, op, source)
 
     def begin_run(self) -> None:
@@ -36,6 +36,6 @@ class ForwardOps:
             self._by_attrs, self._older = {}, self._by_attrs
 
     def find(self, attrs: Any, op: str) -> ForwardOp:
-        """Its line is empty if it was not seen."""
-        _, op, source = self._by_attrs.get(id(attrs)) or self._older.get(id(attrs)) or (None, op, ())
+        """It has no instruction if it was not seen."""
+        _, op, source = self._by_attrs.get(id(attrs)) or self._older.get(id(attrs)) or (None, op, None)
         return source if isinstance(source, ForwardOp) else ForwardOp(op, source)

@@ -9,7 +9,7 @@ import collections
 import sys
 from typing import Any, Callable, NamedTuple, Optional, Sequence
 
-from ..model.stacks import CreationSite
+from ..model.stacks import CreationSite, site_at
 from ..model.values import Value
 from .forward_ops import ForwardOp
 
@@ -25,12 +25,12 @@ class LoggedOp(NamedTuple):
     inputs: Any
     attrs: Any
     outputs: Sequence[Any]
-    # The user's line, or for a gradient op its forward op.
+    # The user's instruction, or for a gradient op its forward op.
     source: Any
 
     @property
     def site(self) -> CreationSite:
-        return self.source.site_of_gradient() if isinstance(self.source, ForwardOp) else CreationSite(self.source)
+        return self.source.site_of_gradient() if isinstance(self.source, ForwardOp) else site_at(self.source)
 
 
 def loose_ends(entries: Sequence[Any]) -> list[Any]:

@@ -70,9 +70,11 @@ export class ProducerIndex {
 }
 
 /** A recording may show a variable's value with no word of the read. */
-function variableShownBy({ node, inputs: [handle] }: OpEvent): string | undefined {
+function variableShownBy({ node, inputs: [handle], reads }: OpEvent): string | undefined {
   if (node.op !== "ReadVariableOp") return isVariable(node.op) ? node.name : undefined;
-  return (handle as { variable?: string } | undefined)?.variable ?? node.inputs[0]?.node ?? node.name;
+  return (
+    reads?.[0]?.name ?? (handle as { variable?: string } | undefined)?.variable ?? node.inputs[0]?.node ?? node.name
+  );
 }
 
 export function valueAt(event: OpEvent, { list, slot }: Pick<Producer, "list" | "slot">): Value | undefined {

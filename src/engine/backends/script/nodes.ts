@@ -62,7 +62,7 @@ export class ScriptNodes {
     return node.functionName === undefined && !home?.lines && home?.nodes.size === node.inputs.length + 1;
   }
 
-  /** For an eager op, all that its line computes. */
+  /** For an eager op. Where its own is not known, it is all that its line computes. */
   expressionOf(node: GraphNode): string | undefined {
     return this.homes.get(node)?.expression;
   }

@@ -8,7 +8,7 @@ import type { ScriptNodes } from "./nodes.js";
 import type { LineMessage, LinesCommand, ObjectRecord } from "./python-protocol.js";
 import { type Look, SnapshotValues, type TensorFinder } from "./python-values.js";
 import type { Trace } from "./trace.js";
-import { nameActor, nameBatch, nameEagerOp, nameFed, nameHandedOn } from "./words.js";
+import { nameActor, nameBatch, nameByExpressions, nameEagerOp, nameFed, nameHandedOn } from "./words.js";
 
 const NO_EVENTS: readonly OpEvent[] = [];
 const ANY_DEPTH = 2 ** 31;
@@ -56,6 +56,11 @@ export class ScriptPython implements Python {
     for (const { record, event } of trace.ops) nameFed(event.node, record);
     nameHandedOn(trace.ops.map(({ event }) => event));
     for (const { record, event } of trace.ops) if (record.isBatch) nameBatch(event);
+    const eager = trace.ops.filter(({ record, event }) => !record.isArgument && this.known.isEager(event.node));
+    nameByExpressions(
+      eager.map(({ event }) => event),
+      (node) => this.functionOf(node),
+    );
   }
 
   /** The event for a line after which Python itself has stopped, and the variables as they are there. */
@@ -143,6 +148,11 @@ export class ScriptPython implements Python {
     const span = { path: frame.source.path, first: frame.line, last: frame.line };
     // Most of them have no stack, so every step stops at each.
     return [lineEventAfter(event, { ...span, depth: 1, ops: [event.node], isUnderWay: true }, 0, 1)];
+  }
+
+  private functionOf(node: GraphNode): string {
+    const frame = this.known.sources.creationStack(node).find(({ isLibrary }) => !isLibrary);
+    return `${frame?.source.path} ${frame?.functionName}`;
   }
 
   private isSameLine(a: GraphNode, b: GraphNode): boolean {

@@ -2,6 +2,7 @@
 import type { CreationFrame } from "../../debuggee/sources.js";
 import type { OpEvent } from "../../graph/events.js";
 import type { Endpoint, GraphNode } from "../../graph/graph.js";
+import { isNumPy } from "../../graph/ops/op-traits.js";
 import { shortened } from "../../support/wording.js";
 import type { Value } from "../../tensor/value.js";
 import type { GraphLines, Place } from "./graph-lines.js";
@@ -32,11 +33,15 @@ function labelIn({ layer }: Place, path: string): string | undefined {
   return path.startsWith("outputs") ? layer + path.slice("outputs".length) : undefined;
 }
 
+/** Whether it has one outside all brackets, unlike a name, a call or a subscript. */
+function hasOperator(expression: string): boolean {
+  return !/^[\w.]+$/.test(expression.replace(/\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[[^[\]]*\]/g, ""));
+}
+
 /** So that a subscript can follow it. */
 function asOperand(expression: string): string {
   const text = shortened(expression, LONGEST_EXPRESSION);
-  const outside = text.replace(/\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[[^[\]]*\]/g, "");
-  return /^[\w.]+$/.test(outside) ? text : `(${text})`;
+  return hasOperator(text) ? `(${text})` : text;
 }
 
 export function nameActor(
@@ -110,7 +115,8 @@ export function nameEagerOp(node: GraphNode, place: Place): void {
     if (typeof position === "number" && place.layer === undefined) inputs[position] ??= path;
   // A function such as `tf.nn.l2_normalize` runs several ops, and only the last gives its result.
   const { expression } = place;
-  const called = expression?.endsWith(")") ? /^[\w.]*?(\w+)\(/.exec(expression)?.[1] : node.op;
+  const isCall = expression?.endsWith(")") && !hasOperator(expression);
+  const called = isCall ? /^[\w.]*?(\w+)\(/.exec(expression ?? "")?.[1] : node.op;
   if (expression && called?.toLowerCase() === node.op.toLowerCase()) nameOutput(node, 0, asOperand(expression));
 }
 
@@ -149,5 +155,26 @@ export function nameHandedOn(events: Iterable<OpEvent>): void {
       makers.set(value, node.op === "Cast" ? [...(makers.get(inputs[0]) ?? []), ...waiting] : waiting.slice(-8));
       name(value, node.words?.outputs[slot]);
     });
+  }
+}
+
+/**
+ * An eager op with no name goes by its expression, once its tensor is handed to another expression. A call can also hand
+ * one to a function of the user's on the way to its result. Each op then knows its inputs by their makers' names.
+ */
+export function nameByExpressions(events: Iterable<OpEvent>, functionOf: (node: GraphNode) => string): void {
+  const makers = new Map<Value, GraphNode>();
+  for (const { node, inputs, outputs } of events) {
+    inputs.forEach((value, position) => {
+      const maker = makers.get(value);
+      if (!maker) return;
+      const { expression } = wordsOf(maker);
+      const isHandedOn = expression && expression !== node.words?.expression && !node.isGradient;
+      if (isHandedOn && (hasOperator(expression) || functionOf(maker) === functionOf(node)))
+        nameOutput(maker, 0, asOperand(expression));
+      wordsOf(node).inputs[position] ??= maker.words?.outputs[0];
+    });
+    if (isNumPy(node.op) && node.words?.expression) nameOutput(node, 0, asOperand(node.words.expression));
+    if (outputs.length === 1 && !node.isGradient && !makers.has(outputs[0])) makers.set(outputs[0], node);
   }
 }

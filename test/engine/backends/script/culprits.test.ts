@@ -80,6 +80,7 @@ describe.skipIf(!tensorFlowPython())("scripts under TensorFlow 2", { timeout: 12
   it("finds the culprit in Keras's fit, evaluate and predict", async () => {
     const { at } = await stopsOf("keras_models.py", python, /still hold NaN|exit status 1|differs.* in loss\/total/);
     expect(at("RealDiv")).toMatchObject({ thread: "replica 1", notes: "This is Keras fit, epoch 0, batch 3." });
+    expect(at("Log").notes).toContain("epoch 0, batch 2 to 3.");
     // Keras's running mean of the loss is bad too, and its ops have no names that a user knows.
     expect(at("Log").why).toMatch(/^In iteration 1, the loss is Inf\. It came through tf\.square\(y_pred - /);
     expect(at("Sqrt").why).toMatch(/^This step writes NaN to loss\/total\w*\. .*y_pred \* tf\.sqrt\(y_true\)/);

@@ -166,7 +166,7 @@ describe.skipIf(!tensorFlowPython())("a script by its own names and lines", { ti
 
   it("has the names of the backward pass at a culprit in an eager gradient", async () => {
     const { sentence } = await s.continueToCulprit();
-    expect(sentence).toMatch(/gradient of tf.reduce_sum\(tf.sqrt\(squares\)\)/);
+    expect(sentence).toMatch(/^the gradient of tf.sqrt\(squares\)/);
     expect(s.stack()).toEqual([
       "<module>: length = tf.reduce_sum(tf.sqrt(squares))",
       "<module>: point.assign_sub(tape.gradient(length, point))",

@@ -62,24 +62,33 @@ describe.skipIf(!python)("a NaN from before the model", { timeout: 120_000 }, ()
     expect(stops[6].sample).toEqual({ index: 17, array: "images" });
   });
 
+  it("is followed through a line that turned its Inf into NaN, and gets no row from a chance match", () => {
+    expect(stops[7].said).toContain("degrees[2] is 0");
+    expect(stops[7].sample).toBeUndefined();
+  });
+
   it("is not put down to a warning that was cleaned up, and has its row and column in the file", () => {
     const sample = { index: 21, column: "height", array: "people", file: expect.stringMatching(/people\.csv$/) };
-    expect(stops[7]).toMatchObject({ id: "bad-data", sample });
+    expect(stops[8]).toMatchObject({ id: "bad-data", sample });
   });
 
   it("is shown with no row, if none can be proved", () => {
-    expect(stops[8].sample).toEqual({ values: "[1.5 nan]" });
+    expect(stops[9].sample).toEqual({ values: "[1.5 nan]" });
   });
 
   it("has its row and column where a layer took the data's mean", () => {
     const found = { id: "bad-data", sample: { index: 9, column: "floor", array: "flats" } };
     // The mean is spoiled, and then the variance.
-    expect(stops.slice(9, 11)).toMatchObject([found, found]);
+    expect(stops.slice(10, 12)).toMatchObject([found, found]);
   });
 
   it("has the row of its own step in a window, and never that of the window's label", () => {
-    expect(stops[11].sample).toEqual({ index: 4, label: "104", column: "change", array: "prices" });
-    expect(stops[12].said).toContain("The rest of the sample is in row 8 of prices");
+    expect(stops[12].sample).toEqual({ index: 4, label: "104", column: "change", array: "prices" });
+    expect(stops[13].said).toContain("The rest of the sample is in row 8 of prices");
+  });
+
+  it("has its row in the array that holds it, though a longer one has the sample's label", () => {
+    expect(stops[14].sample).toEqual({ index: 5, column: 2, array: "held_out" });
   });
 
   it("goes by the script's name for its part of the batch", () => {
@@ -93,6 +102,8 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
     expect(stops.map(({ id, cause }) => [id, cause])).toEqual([
       ["where-gradient", expect.stringContaining("the NaN in the data")],
       ["log-of-softmax", expect.any(String)],
+      ["division-by-zero", "1 / tf.abs(w * 2) divides by a 0 from tf.abs(w * 2)."],
+      ["outside-domain", expect.stringContaining("is given 2 from (item * 2)")],
       ["lost-constant", expect.stringContaining("0.99999999 is rounded to exactly 1 in float32")],
       ["lost-constant", expect.stringContaining("-1e9 does not fit float16")],
       ["ctc-too-short", expect.stringMatching(/sample 1 .* needs 5 time steps.* gives it 4/)],
@@ -101,6 +112,8 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
       ["bad-stored-value", expect.stringContaining("NaN at [1] in saved")],
       [undefined, undefined],
     ]);
+    expect(stops[2].said).toMatch(/\(w \* 2\)\[1\] is 0, from 0 × 2\.\nVariable\w*\[1\] is 0, as stored/);
+    expect(stops[3].place).toBe(`Acos:${lineWith("causes.py", "tf.acos")}`);
     expect(stops.at(-1).said).toContain("unseen[1] is NaN, as stored in that variable");
     for (const { said } of stops.slice(-4)) expect(said).not.toMatch(/\bfed\b|row of the data|made from finite/);
   });

@@ -23,6 +23,14 @@ def store(result):
 labels = np.array([1.0, np.nan], "float32")
 descend(lambda w: tf.where(tf.math.is_nan(labels), 0.0, tf.square(w - labels)), [0.5, 0.5])
 descend(lambda w: tf.math.log(tf.nn.softmax(w)), [0.0, 200.0])
+descend(lambda w: 1 / tf.abs(w * 2), [1.0, 0.0])
+
+
+def angle(item):
+    return tf.acos(item * 2)
+
+
+store(tf.vectorized_map(angle, tf.constant([0.25, 1.0])))
 store(tf.function(lambda p: tf.math.log(1 - tf.clip_by_value(p, 1e-8, 1 - 1e-8)))(tf.constant([0.5, 1.0])))
 store(tf.function(lambda pad: pad * -1e9)(tf.constant([0, 1], tf.float16)))
 repeats = tf.sparse.from_dense([[1, 2, 3], [2, 2, 2]])
