@@ -32,7 +32,7 @@ class Life:
         from .. import tf_internals
         from ..frames.stops import line_stops
         from ..model import stacks
-        from ..sources import loaders, numpy_faults
+        from ..sources import loaders, numpy_faults, pandas_faults
 
         def hook(tensorflow: Any) -> None:
             try:
@@ -52,6 +52,7 @@ class Life:
         self.channel = channel
         after_import("tensorflow", hook)
         after_import("numpy", lambda _: numpy_faults.listen())
+        after_import("pandas", pandas_faults.watch_divisions)
         loaders.watch_loaders()
         line_stops.connect(channel)
         for module in tf_internals.LAYER_MODULES:

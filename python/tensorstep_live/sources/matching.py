@@ -31,13 +31,13 @@ def has_same_gaps(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def holds_neighbours(source: np.ndarray, taken: np.ndarray) -> bool:
-    """Whether `source` has all the finite values of the row, or of the column, of the first bad element of `taken`."""
+    """Whether `source` has all the finite values of the bad rows of `taken`, or of its first bad column."""
     if taken.ndim == 0:
         return False
     rows = taken.reshape(len(taken), -1)
-    row, column = np.argwhere(~np.isfinite(rows))[0]
+    is_bad = ~np.isfinite(rows)
     candidates = source.astype(taken.dtype)
-    for line in (rows[row], rows[:, column]):
+    for line in (rows[is_bad.any(axis=1)], rows[:, is_bad.any(axis=0).argmax()]):
         finite = line[np.isfinite(line)][:256]
         is_telling = distinct_count(finite) >= 3 or distinct_count(finite[finite != np.round(finite)]) == 2
         if is_telling and np.isin(finite, candidates).all():

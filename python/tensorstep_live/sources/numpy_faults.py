@@ -75,7 +75,10 @@ class _Budget:
 _budget = _Budget()
 
 
-def _note(operation: str, frame: FrameType) -> None:
+def note_fault(operation: str, frame: FrameType) -> None:
+    """`frame` has run the operation."""
+    if stacks.is_ours(frame.f_code.co_filename):
+        return
     stack = stacks.current_stack()
     line, user = stacks.user_line(stack), frame
     while user.f_back is not None and stacks.is_library(user.f_code.co_filename):
@@ -176,9 +179,8 @@ class _Listener(threading.local):
         file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "<string>")
         self._is_busy = True
         try:
-            if not stacks.is_ours(file):
-                with contextlib.suppress(Exception):
-                    _note(found.group(1), frame)
+            with contextlib.suppress(Exception):
+                note_fault(found.group(1), frame)
             registry = self._registries.setdefault(module, {})
             warnings.warn_explicit(text, RuntimeWarning, file, frame.f_lineno, module, registry)
         finally:

@@ -6,6 +6,7 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
+from .. import tf_internals
 from ..model.stacks import CreationSite
 from ..model.steps import single_node
 from ..model.values import FLOAT32, Value, array_of
@@ -14,6 +15,8 @@ from ..wire.trace import Trace
 from .expressions import Term
 from .matching import has_same_gaps, holds_neighbours, kinds_in
 from .numpy_faults import Fault
+
+_COLUMNS_NAMED = 8
 
 
 def _computed(term: Term, known: dict[int, Any]) -> Any:
@@ -29,6 +32,13 @@ def _is_log_of_mask(term: Term, known: dict[int, Any]) -> bool:
     if term.operation != "log":
         return False
     return bool(np.isin(np.asarray(known[id(term.operands[0])]), (0, 1)).all())
+
+
+def _notes_on(result: Any) -> tuple[str, ...]:
+    columns = tf_internals.columns_of(result) or {}
+    names = [f'"{name}"' for name, column in columns.items() if kinds_in(np.asarray(column))]
+    listed = ", ".join(names[:_COLUMNS_NAMED]) + (" and more" if len(names) > _COLUMNS_NAMED else "")
+    return (f"It is in the column{'s' if len(names) > 1 else ''} {listed}.",) if names else ()
 
 
 class NumPyStep:
@@ -79,7 +89,9 @@ class NumPyStep:
     ) -> Value:
         array = np.asarray(self._known[id(term)])
         value = Value(dtypes.as_dtype(array.dtype).as_datatype_enum, array=array)
-        scope = single_node(f"numpy.{operation}", term.text, CreationSite(self.fault.stack))
+        scope = single_node(
+            f"numpy.{operation}", term.text, CreationSite(self.fault.stack, _notes_on(self._known[id(term)]))
+        )
         scope.expression = term.text if term.text != operation else None
         scope.arguments = list(dict.fromkeys(operand.text for operand, _ in operands if operand.text != term.text))
         scope.nodes[0].inputs = [(operand.text, 0) for operand, _ in operands]

@@ -72,14 +72,15 @@ export async function sampleBehind(element: Element, cache: ReplayCache): Promis
   const { scriptData } = cache.backend;
   if (!scriptData) return undefined;
   const data = await cache.aside(() => dataBehind(element, cache));
-  const questions: { tensor: Value; position?: number }[] =
-    data?.filter(({ position }) => position !== undefined) ??
-    (element.producer ? mapArguments(element.producer, cache).map((tensor) => ({ tensor })) : []);
   const samples: Sample[] = [];
-  for (const { tensor, position } of questions) {
+  const ask = async (tensor: Value, position?: number): Promise<void> => {
     const sample = await scriptData.sampleAt(tensor, position);
     if (sample) samples.push(sample);
-  }
+  };
+  for (const { tensor, position } of data ?? []) if (position !== undefined) await ask(tensor, position);
+  // What a map function parses or reads is in no array, but its record or its file's name may be found.
+  if (element.producer && !samples.some(isFound))
+    for (const tensor of mapArguments(element.producer, cache)) await ask(tensor);
   const [first, ...others] = samples.filter(isFound);
   if (!first && !data) return {};
   // With no row, a sample is worth showing only for the data's own Inf or NaN.

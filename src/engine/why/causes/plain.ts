@@ -62,7 +62,7 @@ export const badData: Rule = {
       isData && {
         cause: `The data is bad before the model sees it: ${whereItIs(made)}${isWholeColumn ? ", and in that column of every other row of the batch" : ""}.`,
         fix: isWholeColumn
-          ? "Drop that column or mend what computes it. Dividing a constant column by its deviation does this, and pandas gives no warning."
+          ? "Drop that column or mend what computes it. Dividing a constant column by its deviation does this."
           : "Drop or fill in the missing and infinite values where the data is loaded; np.isfinite finds them.",
       }
     );

@@ -96,6 +96,25 @@ def isolated_node():
     train([scaled])
 
 
+def scaled_by_pandas():
+    table = pd.DataFrame({"size": random.rand(32), "flag": 1.0, "price": random.rand(32)})
+    table = (table - table.mean()) / table.std()  # stop: numpy.divide
+    train([table[["size", "flag"]].values[8:16]])
+
+
+def parsed_record():
+    with tf.io.TFRecordWriter("rates.tfrecord") as writer:
+        for rate in (0.5, -3.0):
+            features = {"rate": {"float_list": {"value": [rate, 1.0, 2.0, 4.0]}}}
+            writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
+
+    def parse(record):
+        parsed = tf.io.parse_single_example(record, {"rate": tf.io.FixedLenFeature([4], tf.float32)})
+        return tf.math.log1p(parsed["rate"])  # stop: Log1p
+
+    train(tf.data.TFRecordDataset("rates.tfrecord").map(parse))
+
+
 def cleaned_warning_beside_a_gap():
     pd.DataFrame(random.rand(32, 4), columns=["id", "age", "height", "weight"]).to_csv("people.csv", index=False)
     people = pd.read_csv("people.csv")
@@ -150,6 +169,8 @@ for case in (
     operand_with_an_effect,
     blank_image,
     isolated_node,
+    scaled_by_pandas,
+    parsed_record,
     cleaned_warning_beside_a_gap,
     row_that_is_not_kept,
     adapted_on_a_gap,
