@@ -33,6 +33,8 @@ class Expression(NamedTuple):
     text: str
     # First line and column, then last line and the column after the end. All count from 1, as editors do.
     span: tuple[int, int, int, int]
+    # The name that its statement gives it.
+    target: str | None = None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,15 +47,16 @@ def expression_at(file: str, code: CodeType, offset: int, line: int) -> Expressi
     running = source_of(file, original is not None).statement_at(line)
     node = _operation_at(code, offset, running)
     source = source_of(original[0] if original else file)
-    written = source.statement_at(original[1] if original else line)
+    written = source.statement_at(original[1]) if original else running
     if original and node:
         node = _counterpart(node, running, written)
-    return _quote(node or _value_of(written), source)
+    node = node or _value_of(written)
+    quoted = _quote(node, source)
+    return quoted and quoted._replace(target=_target_of(node, written))
 
 
-def computed_at(instruction: stacks.Instruction | None) -> str | None:
-    expression = instruction and expression_at(instruction[0].co_filename, *instruction)
-    return expression.text if expression else None
+def computed_at(instruction: stacks.Instruction | None) -> Expression | None:
+    return instruction and expression_at(instruction[0].co_filename, *instruction)
 
 
 def computed_on(line: stacks.Line | None) -> str | None:
@@ -126,6 +129,11 @@ def _value_of(statement: Statement) -> ast.AST | None:
     last = statement.parts[-1]
     is_plain = isinstance(last, (ast.Assign, ast.AnnAssign, ast.Return, ast.Expr))
     return getattr(last, "value", None) if is_plain else getattr(last, "context_expr", last)
+
+
+def _target_of(node: ast.AST | None, statement: Statement) -> str | None:
+    last = statement.parts[-1]
+    return getattr(last.targets[0], "id", None) if isinstance(last, ast.Assign) and last.value is node else None
 
 
 def _extent_of(node: Any, source: Source) -> tuple[int, int, int, int] | None:

@@ -115,8 +115,9 @@ def in_running_order(nodes: dict[str, Node], roots: Iterable[str]) -> list[Node]
 class Scope:
     """Nodes that are announced to the debugger together."""
 
-    # For a single node, the Python that made it, where that is known exactly.
+    # For a single node, the Python that made it, where that is known exactly, and the name that this is given.
     expression: str | None = None
+    target: str | None = None
 
     def __init__(self, function: str | None, site_of: Callable[[str], CreationSite]) -> None:
         self.id = next(_scope_ids)

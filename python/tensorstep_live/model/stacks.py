@@ -25,6 +25,7 @@ _OUR_FOLDER = normcase(os.path.dirname(os.path.dirname(os.path.dirname(os.path.a
 _STANDARD_LIBRARY = normcase(sysconfig.get_paths()["stdlib"] + os.sep)
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 _GRAPH_MODE_VERBS = {"train": "fit", "test": "evaluate", "predict": "predict"}
+_BETWEEN_BATCHES = ("on_epoch_begin", "on_epoch_end", "on_train_end")
 
 # The program's own files, wherever they lie, and what the user calls each.
 _scripts: dict[str, str] = {}
@@ -200,7 +201,9 @@ def keras_progress(frame: FrameType | None = None) -> dict[str, Any]:
     frame = frame or sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        if code.co_name in ("fit", "evaluate", "predict") and code.co_filename.endswith(tf_internals.TRAINER_FILES):
+        if code.co_name in _BETWEEN_BATCHES:
+            facts.setdefault("batch", None)
+        elif code.co_name in ("fit", "evaluate", "predict") and code.co_filename.endswith(tf_internals.TRAINER_FILES):
             names = frame.f_locals
             facts.setdefault("Keras", code.co_name)
             facts["epoch"] = names.get("epoch", facts.get("epoch"))

@@ -47,7 +47,8 @@ class EagerScopes:
             self._name_counts[step.op] += 1
             name = f"{step.op}_{count}" if count else step.op
             scope = self._scopes[key] = single_node(step.op, name, step.site)
-            scope.expression = expression
+            if expression is not None:
+                scope.expression, scope.target = expression.text, expression.target
             scope.arguments = [f"{name}/{argument}" for argument in step.names]
             node = scope.nodes[0]
             node.inputs = [(argument, 0) for argument in scope.arguments]

@@ -121,7 +121,7 @@ class Reporter:
             message["python"] = graph_lines.describe([node.name for node in scope.nodes], scope.traced_op)
             if len(scope.nodes) == 1:
                 line = stacks.user_line(scope.site_of(scope.nodes[0].name).stack)
-                message["expression"] = scope.expression or computed_on(line)
+                message.update(expression=scope.expression or computed_on(line), target=scope.target)
             self.channel.send(message, [graph.SerializeToString()])
         return bool(new)
 

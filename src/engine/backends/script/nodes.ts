@@ -17,7 +17,7 @@ export class ScriptNodes {
 
   private readonly homes = new Map<
     GraphNode,
-    { nodes: ReadonlyMap<string, GraphNode>; lines?: GraphLines; expression?: string }
+    { nodes: ReadonlyMap<string, GraphNode>; lines?: GraphLines; expression?: string; target?: string }
   >();
 
   constructor(private readonly cwd: string) {}
@@ -46,7 +46,12 @@ export class ScriptNodes {
     if (lines) nameGraph(lines, (node) => this.sources.isGradient(node));
     for (const node of byName.values())
       nameKerasPart(node, this.sources.creationStack(node), this.sources.isGradient(node));
-    const home = { nodes: byName, lines, expression: message.expression ?? undefined };
+    const home = {
+      nodes: byName,
+      lines,
+      expression: message.expression ?? undefined,
+      target: message.target ?? undefined,
+    };
     for (const node of byName.values()) this.homes.set(node, home);
     this.scopes.set(message.id, byName);
   }
@@ -65,6 +70,17 @@ export class ScriptNodes {
   /** For an eager op. Where its own is not known, it is all that its line computes. */
   expressionOf(node: GraphNode): string | undefined {
     return this.homes.get(node)?.expression;
+  }
+
+  /** The name that the script gives an eager op's expression. */
+  targetOf(node: GraphNode): string | undefined {
+    return this.homes.get(node)?.target;
+  }
+
+  /** The function of the user's that made the node. */
+  functionOf(node: GraphNode): string {
+    const frame = this.sources.creationStack(node).find(({ isLibrary }) => !isLibrary);
+    return `${frame?.source.path} ${frame?.functionName}`;
   }
 
   /** Another node of the same scope. */

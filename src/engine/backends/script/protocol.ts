@@ -79,6 +79,8 @@ export interface ScopeMessage {
   readonly python: GraphLinesRecord | null;
   /** For an eager op, all that its line computes. */
   readonly expression?: string | null;
+  /** The name that the script gives that expression. */
+  readonly target?: string | null;
   readonly lines: readonly (readonly [file: string, line: number, functionName: string, isLibrary: boolean])[];
   readonly sites: readonly {
     readonly stack: readonly number[];

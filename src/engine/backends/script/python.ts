@@ -59,7 +59,7 @@ export class ScriptPython implements Python {
     const eager = trace.ops.filter(({ record, event }) => !record.isArgument && this.known.isEager(event.node));
     nameByExpressions(
       eager.map(({ event }) => event),
-      (node) => this.functionOf(node),
+      this.known,
     );
   }
 
@@ -148,11 +148,6 @@ export class ScriptPython implements Python {
     const span = { path: frame.source.path, first: frame.line, last: frame.line };
     // Most of them have no stack, so every step stops at each.
     return [lineEventAfter(event, { ...span, depth: 1, ops: [event.node], isUnderWay: true }, 0, 1)];
-  }
-
-  private functionOf(node: GraphNode): string {
-    const frame = this.known.sources.creationStack(node).find(({ isLibrary }) => !isLibrary);
-    return `${frame?.source.path} ${frame?.functionName}`;
   }
 
   private isSameLine(a: GraphNode, b: GraphNode): boolean {

@@ -2,7 +2,7 @@
 import type { CreationFrame } from "../../debuggee/sources.js";
 import type { OpEvent } from "../../graph/events.js";
 import type { Endpoint, GraphNode } from "../../graph/graph.js";
-import { isNumPy } from "../../graph/ops/op-traits.js";
+import { hasFlag, isNumPy } from "../../graph/ops/op-traits.js";
 import { shortened } from "../../support/wording.js";
 import type { Value } from "../../tensor/value.js";
 import type { GraphLines, Place } from "./graph-lines.js";
@@ -113,11 +113,17 @@ export function nameEagerOp(node: GraphNode, place: Place): void {
   const inputs = wordsOf(node).inputs.fill(undefined);
   for (const [path, position] of place.tensors)
     if (typeof position === "number" && place.layer === undefined) inputs[position] ??= path;
-  // A function such as `tf.nn.l2_normalize` runs several ops, and only the last gives its result.
   const { expression } = place;
-  const isCall = expression?.endsWith(")") && !hasOperator(expression);
-  const called = isCall ? /^[\w.]*?(\w+)\(/.exec(expression ?? "")?.[1] : node.op;
-  if (expression && called?.toLowerCase() === node.op.toLowerCase()) nameOutput(node, 0, asOperand(expression));
+  if (expression && (!isCall(expression) || callsOp(expression, node))) nameOutput(node, 0, asOperand(expression));
+}
+
+function isCall(expression: string): boolean {
+  return expression.endsWith(")") && !hasOperator(expression);
+}
+
+/** A function such as `tf.nn.l2_normalize` runs several ops, and only the last gives its result. */
+function callsOp(expression: string, { op }: GraphNode): boolean {
+  return isCall(expression) && /^[\w.]*?(\w+)\(/.exec(expression)?.[1].toLowerCase() === op.toLowerCase();
 }
 
 /** These names come before those that the tensors were given further on. */
@@ -158,23 +164,33 @@ export function nameHandedOn(events: Iterable<OpEvent>): void {
   }
 }
 
+interface EagerNames {
+  targetOf(node: GraphNode): string | undefined;
+  functionOf(node: GraphNode): string;
+}
+
 /**
  * An eager op with no name goes by its expression, once its tensor is handed to another expression. A call can also hand
  * one to a function of the user's on the way to its result. Each op then knows its inputs by their makers' names.
  */
-export function nameByExpressions(events: Iterable<OpEvent>, functionOf: (node: GraphNode) => string): void {
+export function nameByExpressions(events: Iterable<OpEvent>, known: EagerNames): void {
   const makers = new Map<Value, GraphNode>();
-  for (const { node, inputs, outputs } of events) {
+  const name = (node: GraphNode, expression: string): void =>
+    nameOutput(node, 0, known.targetOf(node) ?? asOperand(expression));
+  for (const { node, inputs, outputs, isFed } of events) {
     inputs.forEach((value, position) => {
       const maker = makers.get(value);
-      if (!maker) return;
-      const { expression } = wordsOf(maker);
-      const isHandedOn = expression && expression !== node.words?.expression && !node.isGradient;
-      if (isHandedOn && (hasOperator(expression) || functionOf(maker) === functionOf(node)))
-        nameOutput(maker, 0, asOperand(expression));
+      const expression = maker?.words?.expression;
+      if (!maker || !expression) return;
+      const isResult = !isCall(expression) || known.functionOf(maker) === known.functionOf(node);
+      if (isResult && expression !== node.words?.expression && !node.isGradient) name(maker, expression);
       wordsOf(node).inputs[position] ??= maker.words?.outputs[0];
     });
-    if (isNumPy(node.op) && node.words?.expression) nameOutput(node, 0, asOperand(node.words.expression));
-    if (outputs.length === 1 && !node.isGradient && !makers.has(outputs[0])) makers.set(outputs[0], node);
+    const expression = node.words?.expression;
+    // Of a value that came from Python, only the line that took it is known.
+    const isComputed = isNumPy(node.op) || !(isFed || hasFlag(node.op, "constant") || node.isGradient);
+    if (!expression || !isComputed || outputs.length !== 1 || makers.has(outputs[0])) continue;
+    if (isNumPy(node.op) || callsOp(expression, node)) name(node, expression);
+    makers.set(outputs[0], node);
   }
 }

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { beforeAll, describe, expect, it, vi } from "vitest";
+import { notesAt } from "../../../../src/engine/debuggee/notes.js";
 import type { OpEvent } from "../../../../src/engine/graph/events.js";
 import { explainEvent } from "../../../../src/engine/why/explain.js";
 import { chainLines, type Explanation } from "../../../../src/engine/why/explanation.js";
@@ -10,13 +11,18 @@ const python = tensorFlowPython();
 
 async function explainedStops(name: string) {
   const { backend, controller, seen } = await launch({ program: script(name), python });
-  const stops: (Explanation & { place: string; said: string })[] = [];
+  const stops: (Explanation & { place: string; said: string; notes: string[] })[] = [];
   try {
     for (let stop; (stop = await controller.resume("continue"));) {
       const { node } = stop.event as OpEvent;
       const why = await explainEvent(backend, stop.event);
       const said = [...chainLines(why), why.cause, why.fix].join("\n");
-      stops.push({ ...why, said, place: `${node.op}:${backend.sources.locate(node)?.line}` });
+      stops.push({
+        ...why,
+        said,
+        notes: notesAt(stop.event, backend),
+        place: `${node.op}:${backend.sources.locate(node)?.line}`,
+      });
     }
   } finally {
     await backend.close();
@@ -67,28 +73,36 @@ describe.skipIf(!python)("a NaN from before the model", { timeout: 120_000 }, ()
     expect(stops[7].sample).toBeUndefined();
   });
 
+  it("has its line and column where pandas divided with no warning", () => {
+    expect(stops[8]).toMatchObject({ id: "normalizing-zero", notes: ['It is in the column "flag".'] });
+  });
+
+  it("has the file of a parsed record", () => {
+    expect(stops[9].sample).toEqual({ file: expect.stringMatching(/rates\.tfrecord$/) });
+  });
+
   it("is not put down to a warning that was cleaned up, and has its row and column in the file", () => {
     const sample = { index: 21, column: "height", array: "people", file: expect.stringMatching(/people\.csv$/) };
-    expect(stops[8]).toMatchObject({ id: "bad-data", sample });
+    expect(stops[10]).toMatchObject({ id: "bad-data", sample });
   });
 
   it("is shown with no row, if none can be proved", () => {
-    expect(stops[9].sample).toEqual({ values: "[1.5 nan]" });
+    expect(stops[11].sample).toEqual({ values: "[1.5 nan]" });
   });
 
   it("has its row and column where a layer took the data's mean", () => {
     const found = { id: "bad-data", sample: { index: 9, column: "floor", array: "flats" } };
     // The mean is spoiled, and then the variance.
-    expect(stops.slice(10, 12)).toMatchObject([found, found]);
+    expect(stops.slice(12, 14)).toMatchObject([found, found]);
   });
 
   it("has the row of its own step in a window, and never that of the window's label", () => {
-    expect(stops[12].sample).toEqual({ index: 4, label: "104", column: "change", array: "prices" });
-    expect(stops[13].said).toContain("The rest of the sample is in row 8 of prices");
+    expect(stops[14].sample).toEqual({ index: 4, label: "104", column: "change", array: "prices" });
+    expect(stops[15].said).toContain("The rest of the sample is in row 8 of prices");
   });
 
   it("has its row in the array that holds it, though a longer one has the sample's label", () => {
-    expect(stops[14].sample).toEqual({ index: 5, column: 2, array: "held_out" });
+    expect(stops[16].sample).toEqual({ index: 5, column: 2, array: "held_out" });
   });
 
   it("goes by the script's name for its part of the batch", () => {
@@ -102,7 +116,7 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
     expect(stops.map(({ id, cause }) => [id, cause])).toEqual([
       ["where-gradient", expect.stringContaining("the NaN in the data")],
       ["log-of-softmax", expect.any(String)],
-      ["division-by-zero", "1 / tf.abs(w * 2) divides by a 0 from tf.abs(w * 2)."],
+      ["division-by-zero", "1 / tf.abs(doubled) divides by a 0 from tf.abs(doubled)."],
       ["outside-domain", expect.stringContaining("is given 2 from (item * 2)")],
       ["lost-constant", expect.stringContaining("0.99999999 is rounded to exactly 1 in float32")],
       ["lost-constant", expect.stringContaining("-1e9 does not fit float16")],
@@ -112,7 +126,7 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
       ["bad-stored-value", expect.stringContaining("NaN at [1] in saved")],
       [undefined, undefined],
     ]);
-    expect(stops[2].said).toMatch(/\(w \* 2\)\[1\] is 0, from 0 × 2\.\nVariable\w*\[1\] is 0, as stored/);
+    expect(stops[2].said).toMatch(/doubled\[1\] is 0, from 0 × 2\.\nVariable\w*\[1\] is 0, as stored/);
     expect(stops[3].place).toBe(`Acos:${lineWith("causes.py", "tf.acos")}`);
     expect(stops.at(-1).said).toContain("unseen[1] is NaN, as stored in that variable");
     for (const { said } of stops.slice(-4)) expect(said).not.toMatch(/\bfed\b|row of the data|made from finite/);

@@ -23,7 +23,14 @@ def store(result):
 labels = np.array([1.0, np.nan], "float32")
 descend(lambda w: tf.where(tf.math.is_nan(labels), 0.0, tf.square(w - labels)), [0.5, 0.5])
 descend(lambda w: tf.math.log(tf.nn.softmax(w)), [0.0, 200.0])
-descend(lambda w: 1 / tf.abs(w * 2), [1.0, 0.0])
+
+
+def inverse(weight):
+    doubled = weight * 2
+    return 1 / tf.abs(doubled)
+
+
+descend(inverse, [1.0, 0.0])
 
 
 def angle(item):
