@@ -39,7 +39,9 @@ def parts_of_batch(values: Sequence[Value]) -> list[str] | None:
         return None
     step = getattr(frame.f_locals.get("self"), _STEPS[frame.f_code.co_name], None)
     code = getattr(step, "__code__", None)
-    spec = getattr(frame.f_locals.get("iterator"), "element_spec", None)
+    # The second is its name in the `evaluate` of late Keras 2.
+    iterator = frame.f_locals.get("iterator", frame.f_locals.get("dataset_or_iterator"))
+    spec = getattr(iterator, "element_spec", None)
     # A step of the user's own may give the items any meaning, and has its own names for them.
     if spec is None or code is None or not stacks.is_library(code.co_filename):
         return None
