@@ -16,10 +16,7 @@ from .calls import CallObserver
 from .eager_steps import EagerSteps
 from .forward_ops import ForwardOp, ForwardOps
 from .op_kinds import BLIND, OTHER, READER, WRITER, OpFacts, facts_of
-from .op_log import LONGEST_LOG, LoggedOp, OpLog, loose_ends
-
-# A larger tensor is tested at once. Beside its op that costs little, and the log would keep its memory in use.
-_MOST_LOGGED_ELEMENTS = 2**18
+from .op_log import LONGEST_LOG, MOST_LOGGED_ELEMENTS, LoggedOp, OpLog, loose_ends
 
 
 def _tensors_in(given: Sequence[Any]) -> list[Any]:
@@ -35,7 +32,7 @@ def _tensors_in(given: Sequence[Any]) -> list[Any]:
 def _has_large(inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
     try:
         for tensor in (*outputs, *inputs):
-            if size_of(tensor) > _MOST_LOGGED_ELEMENTS:
+            if size_of(tensor) > MOST_LOGGED_ELEMENTS:
                 return True
     except TypeError:
         # Outside TensorFlow's fast path, an input can be a list, or no tensor yet.
@@ -83,7 +80,7 @@ class EagerObserver:
             # The gradient of a gradient is put down to the first forward op.
             self._forward_ops.add(attrs, op, source)
         entry = (op, inputs, attrs, outputs, source)
-        is_large = size_of(outputs[0]) > _MOST_LOGGED_ELEMENTS if is_first_largest else _has_large(inputs, outputs)
+        is_large = size_of(outputs[0]) > MOST_LOGGED_ELEMENTS if is_first_largest else _has_large(inputs, outputs)
         if is_calm and (not kind or (forward and kind <= READER)) and not is_large:
             untested = self._log.untested
             untested.append(entry)

@@ -14,6 +14,8 @@ from ..model.values import Value
 from .forward_ops import ForwardOp
 
 LONGEST_LOG = 128
+# A larger tensor is tested at once. Beside its op that costs little, and the log would keep its memory in use.
+MOST_LOGGED_ELEMENTS = 2**18
 _KEPT_FOR_CAUSES = 64
 
 # Gives the `Value` of a tensor whose past is known.

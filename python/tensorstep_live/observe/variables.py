@@ -13,9 +13,10 @@ from .. import tf_internals
 from ..model.values import INEXACT, Value
 from ..replay import kernels
 from ..tf_internals import errors
+from .op_log import MOST_LOGGED_ELEMENTS
 
 # Eager ops on small tensors are tested late, when a variable that they read may be gone. So the last few are kept.
-_MOST_DELETED, _LARGEST_DELETED = 64, 2**18
+_MOST_DELETED = 64
 
 
 class Snapshot:
@@ -76,7 +77,7 @@ class Variables:
         # The write of the new variable's first value has had the ops before it tested.
         self._deleted.clear()
         dtype, size = variable.dtype.as_datatype_enum, variable.shape.num_elements()
-        if dtype in INEXACT and size is not None and size <= _LARGEST_DELETED:
+        if dtype in INEXACT and size is not None and size <= MOST_LOGGED_ELEMENTS:
             weakref.finalize(variable, self._deleted.append, (variable._tensorstep_name, handle, dtype))
 
     def _held_by_deleted(self) -> Iterator[tuple[str, Value]]:
