@@ -75,8 +75,10 @@ class EagerObserver:
         if takes_lists:
             # The script may go on to change a list that it gave.
             inputs = [given[:] if isinstance(given, list) else given for given in inputs]
-        source = forward or stacks.current_instruction()
-        if not is_tape_empty():
+        is_taped = not is_tape_empty()
+        # An op that is never logged is examined at once, while its whole stack is there.
+        source = forward or (stacks.current_instruction() if is_taped or kind <= READER else None)
+        if is_taped:
             # The gradient of a gradient is put down to the first forward op.
             self._forward_ops.add(attrs, op, source)
         entry = (op, inputs, attrs, outputs, source)
@@ -94,7 +96,8 @@ class EagerObserver:
         if self._log.untested and (is_large or not is_calm or kind == WRITER):
             self.test_log()
         is_bad = any(map(is_bad_tensor, outputs))
-        ending = self._bad_inputs_of(op, inputs, outputs) if kind in (READER, OTHER) and not is_bad else []
+        may_end_nan = not is_bad and (kind == READER or (kind == OTHER and self._log.untested))
+        ending = self._bad_inputs_of(op, inputs, outputs) if may_end_nan else []
         if ending or (is_bad and self._log.untested):
             with self.reporter.working(f"an eager {op}"):
                 self._catch_up()
