@@ -133,6 +133,8 @@ def _value_of(statement: Statement) -> ast.AST | None:
 
 def _target_of(node: ast.AST | None, statement: Statement) -> str | None:
     last = statement.parts[-1]
+    if isinstance(node, ast.AugAssign):
+        return getattr(node.target, "id", None)
     return getattr(last.targets[0], "id", None) if isinstance(last, ast.Assign) and last.value is node else None
 
 

@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import Any, ContextManager, Iterator, Sequence
 
 from .. import tf_internals
-from ..model import stacks
+from ..model.keras_progress import keras_progress
 from ..wire.channel import Channel, Json
 from . import graph_lines
 from .activations import activations, cursors_from
@@ -214,7 +214,7 @@ class LineStops:
             "op": op and op.op,
             **{key: [self._describe(value) for value in values] for key, values in held.items()},
             "variables": {name: self._describe(value, with_summary=False) for name, value in variables.items()},
-            "facts": stacks.keras_progress(frame),
+            "facts": keras_progress(frame),
             "runs": self.count_runs(),
         }
         if self._reporter:

@@ -24,8 +24,6 @@ Instruction = Tuple[CodeType, int, int]
 _OUR_FOLDER = normcase(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep)
 _STANDARD_LIBRARY = normcase(sysconfig.get_paths()["stdlib"] + os.sep)
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
-_GRAPH_MODE_VERBS = {"train": "fit", "test": "evaluate", "predict": "predict"}
-_BETWEEN_BATCHES = ("on_epoch_begin", "on_epoch_end", "on_train_end")
 
 # The program's own files, wherever they lie, and what the user calls each.
 _scripts: dict[str, str] = {}
@@ -193,32 +191,6 @@ def current_context(start: FrameType | None = None) -> Context:
     if layer is None:
         return Context(forward=forward, replica=replica)
     return Context(layer_label(layer), _stack_that_made(layer), forward, replica)
-
-
-def keras_progress(frame: FrameType | None = None) -> dict[str, Any]:
-    """Where `fit`, `evaluate` or `predict` stands, if one of them is running."""
-    facts: dict[str, Any] = {}
-    frame = frame or sys._getframe(1)
-    while frame is not None:
-        code = frame.f_code
-        if code.co_name in _BETWEEN_BATCHES:
-            facts.setdefault("batch", None)
-        elif code.co_name in ("fit", "evaluate", "predict") and code.co_filename.endswith(tf_internals.TRAINER_FILES):
-            names = frame.f_locals
-            facts.setdefault("Keras", code.co_name)
-            facts["epoch"] = names.get("epoch", facts.get("epoch"))
-            first, last = (
-                (names["begin_step"], names.get("end_step")) if "begin_step" in names else [names.get("step")] * 2
-            )
-            # With `steps_per_execution`, one run takes several.
-            facts.setdefault("batch", first if last == first else f"{first} to {last}")
-        elif code.co_name == "model_iteration" and os.path.basename(code.co_filename).startswith("training_"):
-            names = frame.f_locals
-            facts.setdefault("Keras", _GRAPH_MODE_VERBS.get(names.get("mode", "")))
-            facts["epoch"] = names.get("epoch") if names.get("mode") == "train" else None
-            facts.setdefault("batch", names.get("batch_index", names.get("step")))
-        frame = frame.f_back
-    return {name: value for name, value in facts.items() if isinstance(value, (int, str))}
 
 
 def watch_layers(module: ModuleType) -> None:

@@ -41,7 +41,8 @@ class EagerScopes:
     def of(self, step: EagerOp) -> Scope:
         # An instruction's offset can change as Python warms up, and its expression does not.
         expression = computed_at(step.site.instruction)
-        key = (step.op, step.site._replace(instruction=None), expression, tuple(step.names), repr(step.attrs))
+        place = (step.site._replace(instruction=None), expression, step.occurrence)
+        key = (step.op, place, tuple(step.names), repr(step.attrs))
         if key not in self._scopes:
             count = self._name_counts[step.op]
             self._name_counts[step.op] += 1
@@ -73,6 +74,8 @@ class EagerOp(Step):
         super().__init__(run)
         self.op, self.site, self._scopes, self._synthetic = op, site, scopes, synthetic
         self.has_gradients = site.is_gradient
+        # Tells apart the ops of which only the user's instruction was kept, so that each can have its own name.
+        self.occurrence = 0
         self.metrics: set[str] = set()
         self.attrs = dict(zip(attrs[::2], attrs[1::2])) if attrs else {}
         self.outputs: list[Value] = []

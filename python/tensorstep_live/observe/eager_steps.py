@@ -173,8 +173,9 @@ class EagerSteps:
         find = self._log.finder(self._recall, self.bad.find) if with_past else self.bad.find
         step.take_values(outputs, self.variables, find)
 
-    def _recall(self, made: LoggedOp, find: Finder) -> Sequence[Value]:
+    def _recall(self, made: LoggedOp, occurrence: int, find: Finder) -> Sequence[Value]:
         step = self._step(made, made.site)
+        step.occurrence = occurrence
         # The script may have changed an array or a list since.
         step.take_values(made.outputs, self.variables, lambda it: Value(0) if isinstance(it, np.ndarray) else find(it))
         step.was_shown = True

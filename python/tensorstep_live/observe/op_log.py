@@ -76,16 +76,22 @@ class OpLog:
         self._tested.extend(entries)
         self.drop_untested(entries)
 
-    def finder(self, recall: Callable[[LoggedOp, Finder], Sequence[Value]], otherwise: Finder) -> Finder:
-        """`recall` makes the values of an op's outputs. It is asked only once, and only for ops that matter."""
-        entries = [*self._tested, *self.untested]
-        makers = {id(tensor): entry for entry in entries for tensor in entry[3]}
+    def finder(self, recall: Callable[[LoggedOp, int, Finder], Sequence[Value]], otherwise: Finder) -> Finder:
+        """
+        `recall` makes the values of an op's outputs. It is asked only once, and only for ops that matter. It is told
+        how many ops of that type the same instruction ran before, as a call of a model does for each layer.
+        """
+        counts: collections.Counter[Any] = collections.Counter()
+        makers = {}
+        for entry in map(LoggedOp._make, [*self._tested, *self.untested]):
+            makers.update({id(tensor): (entry, counts[entry.op, entry.source]) for tensor in entry.outputs})
+            counts[entry.op, entry.source] += 1
         values: dict[int, Value] = {}
 
         def find(tensor: Any) -> Value | None:
             known, made = otherwise(tensor), makers.pop(id(tensor), None)
             if known is None and made is not None and id(tensor) not in values:
-                values.update(zip(map(id, made[3]), recall(LoggedOp(*made), find)))
+                values.update(zip(map(id, made[0].outputs), recall(*made, find)))
             return known or values.get(id(tensor))
 
         return find

@@ -10,6 +10,7 @@ from ..frames.places import place_now
 from ..instrument.alarms import CALM, Alarms
 from ..instrument.wrapper import Wrapper
 from ..model import stacks
+from ..model.keras_progress import keras_progress
 from ..model.steps import BadTensors, SyntheticNodes
 from ..model.values import VARIANT, Value, array_of, bad_pattern
 from ..observe.repeats import Repeats
@@ -75,7 +76,7 @@ class Call(Run):
         self.outputs = [Value.detached(tensor) for tensor in outputs]
         self._taps = self._results and wrapper.taps_in(self._results)
         saved = {**wrapper.old_values(self._results), **self._late}
-        self.facts, self.stack = stacks.keras_progress(), stacks.current_stack()
+        self.facts, self.stack = keras_progress(), stacks.current_stack()
         self.frames = place_now()
         self._known = [bad.find(tensor) for tensor in self._arguments]
         self.sources = [value for value in self._known if value]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
 from ..frames.places import Place, PlaceTable
-from ..model import stacks
 from ..model.bodies import Scope
+from ..model.keras_progress import keras_progress
 from ..model.op_traits import has_flag
 from ..model.values import Value
 from .channel import Json
@@ -46,7 +46,7 @@ class Trace:
         self.fetches: list[tuple[str, int]] = []
         self.values: dict[int, Value] = {}
         self.scopes: dict[int, Scope] = {}
-        self.facts = stacks.keras_progress()
+        self.facts = keras_progress()
         self.caveats: list[str] = []
         self.notes: list[str] = []
         # Where values left TensorFlow: a kind of sink that the culprit rule knows, a name, and the value.

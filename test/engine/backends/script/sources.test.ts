@@ -118,6 +118,7 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
       ["log-of-softmax", expect.any(String)],
       ["division-by-zero", "1 / tf.abs(doubled) divides by a 0 from tf.abs(doubled)."],
       ["outside-domain", expect.stringContaining("is given 2 from (item * 2)")],
+      ["root-of-negative", expect.stringContaining("from squashed")],
       ["lost-constant", expect.stringContaining("0.99999999 is rounded to exactly 1 in float32")],
       ["lost-constant", expect.stringContaining("-1e9 does not fit float16")],
       ["ctc-too-short", expect.stringMatching(/sample 1 .* needs 5 time steps.* gives it 4/)],
@@ -128,6 +129,11 @@ describe.skipIf(!python)("a script's causes", { timeout: 120_000 }, () => {
     ]);
     expect(stops[2].said).toMatch(/doubled\[1\] is 0, from 0 × 2\.\nVariable\w*\[1\] is 0, as stored/);
     expect(stops[3].place).toBe(`Acos:${lineWith("causes.py", "tf.acos")}`);
+    // Both layers ran the same op for the same line, and only the second gave `squashed`.
+    expect(stops[4].said.match(/\S+(?= is -0.\d+, from Tanh)/g)).toEqual([
+      "squashed[0,0]",
+      expect.stringMatching(/^Tanh/),
+    ]);
     expect(stops.at(-1).said).toContain("unseen[1] is NaN, as stored in that variable");
     for (const { said } of stops.slice(-4)) expect(said).not.toMatch(/\bfed\b|row of the data|made from finite/);
   });

@@ -38,6 +38,9 @@ def angle(item):
 
 
 store(tf.vectorized_map(angle, tf.constant([0.25, 1.0])))
+layers = tf.keras.Sequential([tf.keras.layers.Activation("tanh") for _ in range(2)])
+squashed = layers(tf.constant([[-1.0]]))
+store(tf.sqrt(squashed))
 store(tf.function(lambda p: tf.math.log(1 - tf.clip_by_value(p, 1e-8, 1 - 1e-8)))(tf.constant([0.5, 1.0])))
 store(tf.function(lambda pad: pad * -1e9)(tf.constant([0, 1], tf.float16)))
 repeats = tf.sparse.from_dense([[1, 2, 3], [2, 2, 2]])
