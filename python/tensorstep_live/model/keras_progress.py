@@ -13,6 +13,14 @@ _GRAPH_MODE_VERBS = {"train": "fit", "test": "evaluate", "predict": "predict"}
 _BETWEEN_BATCHES = ("on_epoch_begin", "on_epoch_end", "on_train_end")
 
 
+def _batches_in(names: dict[str, Any]) -> int | str | None:
+    """With `steps_per_execution`, one run takes several. Only late Keras 3 knows the last of them beforehand."""
+    if "begin_step" not in names:
+        return names.get("step")
+    first, last = names["begin_step"], names.get("end_step")
+    return first if last in (first, None) else f"{first} to {last}"
+
+
 def keras_progress(frame: FrameType | None = None) -> dict[str, Any]:
     """Where `fit`, `evaluate` or `predict` stands, if one of them is running."""
     facts: dict[str, Any] = {}
@@ -25,11 +33,7 @@ def keras_progress(frame: FrameType | None = None) -> dict[str, Any]:
             names = frame.f_locals
             facts.setdefault("Keras", code.co_name)
             facts["epoch"] = names.get("epoch", facts.get("epoch"))
-            first, last = (
-                (names["begin_step"], names.get("end_step")) if "begin_step" in names else [names.get("step")] * 2
-            )
-            # With `steps_per_execution`, one run takes several.
-            facts.setdefault("batch", first if last == first else f"{first} to {last}")
+            facts.setdefault("batch", _batches_in(names))
         elif code.co_name == "model_iteration" and os.path.basename(code.co_filename).startswith("training_"):
             names = frame.f_locals
             facts.setdefault("Keras", _GRAPH_MODE_VERBS.get(names.get("mode", "")))
