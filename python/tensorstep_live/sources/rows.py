@@ -7,7 +7,7 @@ import itertools
 import mmap
 import os
 import time
-from typing import Any, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Hashable, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -128,7 +128,7 @@ class RowFinder:
     def __init__(self) -> None:
         self._memory = list(_in_time(tables_in_memory()))
         self._files: list[Table] | None = None
-        self._found: dict[tuple[int, int], tuple[int, list[Match]] | None] = {}
+        self._found: dict[Hashable, tuple[int, list[Match]]] = {}
 
     def whole_of(self, batch: np.ndarray) -> np.ndarray | None:
         """The user's array that has all of a batch's rows."""
@@ -148,11 +148,9 @@ class RowFinder:
         for batch, rest in readings:
             row, place = divmod(position or 0, batch[0:1].size)
             key = (id(array), row if batch is array else -1)
-            if key not in self._found:
-                self._found[key] = self._find(batch, rest, row)
-            index, matches = self._found[key] or (0, [])
+            index, matches = self._find(key, batch, rest, row)
             is_own = any(it.is_asked for it in matches)
-            step = None if position is None or batch.ndim != 3 else self._step_in(batch, row, place)
+            step = None if position is None or batch.ndim != 3 else self._step_in(key, batch[row], place)
             if step and not is_own:
                 return step
             if matches:
@@ -167,20 +165,22 @@ class RowFinder:
         file = self._file_of([array, *others] if is_one else [sample])
         return {"file": file} if file else {"values": np.array2string(np.asarray(sample), 200, 4, threshold=12)}
 
-    def _step_in(self, batch: np.ndarray, row: int, place: int) -> Json | None:
+    def _step_in(self, key: Hashable, window: np.ndarray, place: int) -> Json | None:
         """A sample of a time series is a window on a longer table, and its label stands in yet another row."""
-        window = batch[row]
         step, column = divmod(place, window.shape[1])
-        index, matches = self._find(window, [], step) or (0, [])
+        index, matches = self._find((key, step), window, [], step)
         tables = [it.table for it in matches if len(it.table.array) > len(window)]
         return _described(index, tables, tables, column) if tables else None
 
-    def _find(self, batch: np.ndarray, rest: Sequence[np.ndarray], row: int) -> tuple[int, list[Match]] | None:
-        order = [row, *(other for other in range(len(batch)) if other != row)][:_ROWS_TESTED]
-        tables = _in_time([*self._memory, *(self._files or ())])
-        parts = [(part, it) for part, it in enumerate((batch, *rest)) if it.size]
-        matches = [_match(table, it, order, part) for table in tables for part, it in parts]
-        return _proved_row([match for match in matches if match])
+    def _find(self, key: Hashable, batch: np.ndarray, rest: Sequence[np.ndarray], row: int) -> tuple[int, list[Match]]:
+        """It searches once for each `key`. With no matches, the row means nothing."""
+        if key not in self._found:
+            order = [row, *(other for other in range(len(batch)) if other != row)][:_ROWS_TESTED]
+            tables = _in_time([*self._memory, *(self._files or ())])
+            parts = [(part, it) for part, it in enumerate((batch, *rest)) if it.size]
+            matches = [_match(table, it, order, part) for table in tables for part, it in parts]
+            self._found[key] = _proved_row([match for match in matches if match]) or (0, [])
+        return self._found[key]
 
     def _file_of(self, parts: Sequence[np.ndarray]) -> str | None:
         """A sample may be a file's name, a record in a file, or all that a file holds."""

@@ -60,12 +60,13 @@ export interface CapsuleInfo extends ModelInfo, Pick<Manifest, "version" | "run"
 }
 
 export async function describeCapsule(folder: string): Promise<CapsuleInfo> {
-  const { version, run, facts, caveats, nodes } = await readPart(folder, MANIFEST_FILE, manifestFrom);
-  const files = await readPart(folder, MANIFEST_FILE, () =>
-    Object.values(nodes).flatMap(({ stack }) => stack.map(({ file }) => basename(file))),
-  );
+  const described = await readPart(folder, MANIFEST_FILE, (bytes) => {
+    const { version, run, facts, caveats, nodes } = manifestFrom(bytes);
+    const files = Object.values(nodes).flatMap(({ stack }) => stack.map(({ file }) => basename(file)));
+    return { version, run, facts, caveats, sources: [...new Set(files)] };
+  });
   const model = describeModel(await loadModel(join(folder, GRAPH_FILE), {}));
-  return { ...model, format: "capsule", version, run, facts, caveats, sources: [...new Set(files)] };
+  return { ...model, format: "capsule", ...described };
 }
 
 /** A loss is judged more strictly than another result, and the capsule must stop where the script did. */
