@@ -47,9 +47,7 @@ def is_moderate(tensor: Any) -> bool:
         return False
     size = size_of(tensor)
     if size == 1:
-        array = elements_of(tensor)
-        # The `item` of a NumPy scalar is slow.
-        return math.fabs(array.item() if array.ndim else array) < _LARGEST_MODERATE
+        return abs(elements_of(tensor).item()) < _LARGEST_MODERATE
     if size > _FEW or _has_accelerator():
         return math.isfinite(elements_of(quick_execute("L2Loss", 1, [tensor], ("T", FLOAT32), context.context())[0]))
     array = elements_of(tensor)

@@ -42,8 +42,13 @@ def loose_ends(entries: Sequence[Any]) -> list[Any]:
     uses: dict[int, int] = {}
     for key in [id(given) for entry in entries for given in entry[1]]:
         uses[key] = uses.get(key, 0) + 1
-    # Besides by its uses, a tensor is held by its entry, by `it`, and as the argument.
-    return [it for entry in entries for it in entry[3] if not 0 < uses.get(id(it), 0) >= sys.getrefcount(it) - 3]
+    # A tensor is held by its entry, by `tensor`, and as the argument.
+    return [
+        tensor
+        for entry in entries
+        for tensor in entry[3]
+        if id(tensor) not in uses or sys.getrefcount(tensor) > 3 + uses[id(tensor)]
+    ]
 
 
 class OpLog:
