@@ -80,7 +80,7 @@ export interface OpEvent extends Position, Site {
   readonly writes?: readonly (NamedValue & { readonly isMetric?: boolean })[];
   /** Its output came from outside the graph. */
   readonly isFed?: boolean;
-  /** What it was fed is a weight, which a library is loading from a file. */
+  /** What it was fed is a weight, which is being loaded from a file or an array. */
   readonly isLoaded?: boolean;
   /** Bad values that may have reached it through ops or variables that a recording does not show. */
   readonly upstream?: readonly Value[];

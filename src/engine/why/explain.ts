@@ -20,7 +20,7 @@ import {
   stepOf,
   withElements,
 } from "./element.js";
-import { type Cause, type Draft, type Explanation, finished } from "./explanation.js";
+import { asSentence, type Cause, type Draft, type Explanation, finished } from "./explanation.js";
 import { describeOrigin, faultOf } from "./fault.js";
 import { sampleBehind, sampleElement } from "./sample.js";
 import { traceShapes } from "./shapes.js";
@@ -89,7 +89,7 @@ class Inquiry {
 
   /** `element` is the one whose sample is looked for, unless the finding names its own. */
   async settle(finding: (Finding & Cause) | undefined, element?: Element): Promise<void> {
-    this.cause = finding && { id: finding.id, cause: finding.cause.replace(/^the /, "The "), fix: finding.fix };
+    this.cause = finding && { id: finding.id, cause: asSentence(finding.cause), fix: finding.fix };
     const atFault = finding?.id === "bad-stored-value" ? undefined : (finding?.element ?? element);
     const sample = atFault && (await sampleBehind(atFault, this.cache));
     // A finding's element stands for its whole row, as the first symbol of a label does.

@@ -93,8 +93,13 @@ function pythonOf(draft: Draft | undefined): string | undefined {
   return draft?.label ?? draft?.within;
 }
 
+/** Only our own article gets a capital, since a name must keep its case. */
+export function asSentence(text: string): string {
+  return text.replace(/^the /, "The ");
+}
+
 function asStep({ isMinor: _isMinor, label: _label, within: _within, ...step }: Draft, sentence: string): WhyStep {
-  return { ...step, sentence: sentence.replace(/^the /, "The ") };
+  return { ...step, sentence: asSentence(sentence) };
 }
 
 function namesIn(drafts: readonly Draft[], isScript: boolean): string {

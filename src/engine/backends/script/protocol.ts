@@ -77,7 +77,7 @@ export interface ScopeMessage {
   readonly id: number;
   readonly function: string | null;
   readonly python: GraphLinesRecord | null;
-  /** For an eager op, all that its line computes. */
+  /** For an eager op. Where its own is not known, it is all that its line computes. */
   readonly expression?: string | null;
   /** The name that the script gives that expression. */
   readonly target?: string | null;
